@@ -24,6 +24,8 @@ jobs:
         target: [lint, test, e2e]
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # the tests run earlier releases, which they take from history
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
