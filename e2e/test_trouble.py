@@ -19,7 +19,7 @@ from e2e.support.pools import (
 
 # A worker from before --max-jobs: it does not know the variable.
 OLDER_WORKER = """
-import qwp.settings as settings
+import qwp.config.settings as settings
 settings.DECLARATIONS = tuple(s for s in settings.DECLARATIONS if s.name != "max_jobs")
 from qwp.cli import main
 main(["worker"])

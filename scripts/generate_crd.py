@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from qwp.settings import DECLARATIONS
+from qwp.config.settings import DECLARATIONS
 from qwp_operator.spec import (
     GROUP,
     KIND,

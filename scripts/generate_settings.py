@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from qwp.declaration import Declaration
-from qwp.settings import DECLARATIONS
+from qwp.config.declaration import Declaration
+from qwp.config.settings import DECLARATIONS
 
 HEAD = """\
 <!-- Written by `make generate` from worker/qwp/settings.py. -->

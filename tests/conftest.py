@@ -4,7 +4,7 @@ import textwrap
 import pytest
 
 import qwp
-from qwp.settings import load
+from qwp.config.settings import load
 from qwp.store import Store
 from tests.support.redis_server import RedisServer
 from tests.support.worker import QWP, Worker, clean_environment

@@ -5,7 +5,7 @@ from itertools import product
 
 from benchmarks.harness import Bench, Figures
 from benchmarks.scenario import Medians, Scenario, Target
-from qwp.settings import load
+from qwp.config.settings import load
 from qwp.store import Store
 
 

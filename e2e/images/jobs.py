@@ -12,7 +12,7 @@ import time
 import redis
 
 import qwp
-from qwp.settings import load
+from qwp.config.settings import load
 
 settings = load()
 records = redis.Redis.from_url(

@@ -5,7 +5,7 @@ import json
 import time
 
 from e2e.support.cluster import is_ready, until
-from qwp import settings
+from qwp.config import settings
 from qwp.store import Store
 from tests.monitoring.samples import total
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from qwp import settings
+from qwp.config import settings
 from qwp.errors import SettingError
 from qwp.store import Store, address
 from qwp_operator.kube import ApiError, Kube

@@ -11,8 +11,8 @@ from aiohttp import web
 from kubernetes import config
 from prometheus_client import REGISTRY, generate_latest
 
-from qwp import logs
 from qwp.signals import accept_sigterm
+from qwp.telemetry import logs
 from qwp_operator import rights
 from qwp_operator.fleet import Fleet
 from qwp_operator.kube import Kube

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from qwp.settings import Settings
+from qwp.config.settings import Settings
 from qwp.store import QueueView, Snapshot, WorkerView
 from qwp_operator.workload import Pod
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from qwp.settings import DECLARATIONS
+from qwp.config.settings import DECLARATIONS
 from qwp_operator.spec import CONTAINER, GROUP, KIND, VERSION, Json, Pool, SecretKey
 
 POOL_LABEL = "qwp.dev/pool"

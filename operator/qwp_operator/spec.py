@@ -1,6 +1,6 @@
 """The QueueWorkerPool resource: the typed model from which the CRD is generated.
 
-Fields that are worker settings are not repeated here: qwp.settings.DECLARATIONS gives their
+Fields that are worker settings are not repeated here: qwp.config.settings.DECLARATIONS gives their
 place in the resource, their type and their description.
 """
 
@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
-from qwp import settings
+from qwp.config import settings
 from qwp.errors import SettingError
 
 GROUP, VERSION = "qwp.dev", "v1alpha1"

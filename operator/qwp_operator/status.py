@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from qwp.settings import PROTOCOL
+from qwp.config.settings import PROTOCOL
 from qwp.store import QueueView, WorkerView
 from qwp_operator import manifests
 from qwp_operator.scaling import Decision

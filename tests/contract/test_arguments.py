@@ -3,8 +3,8 @@
 import pytest
 
 import qwp
+from qwp.config.settings import load
 from qwp.errors import SettingError
-from qwp.settings import load
 from qwp.store import Store
 from tests.support.wait import wait_until
 

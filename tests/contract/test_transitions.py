@@ -11,7 +11,7 @@ from hypothesis import stateful, strategies
 
 from qwp import job as jobs
 from qwp import retry
-from qwp.settings import load
+from qwp.config.settings import load
 from qwp.store import Store
 from qwp.store.exchange import Settlement
 from qwp.store.failed import Move

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
+from qwp.admin import failures
+from qwp.config.settings import load
 from qwp.dashboard.failure_index import FailureIndex
-from qwp.incident import failures
-from qwp.settings import load
 from qwp.store import Store
 from tests.support.php_jobs import entry, fill
 

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+from qwp.admin import failures
 from qwp.dashboard.app import create_app
 from qwp.dashboard.site import Site
-from qwp.incident import failures
 from tests.support.php_jobs import entry, fill, ids_in
 
 JOB = entry("a")

@@ -6,7 +6,7 @@ import click
 import pytest
 
 from qwp.cli import main
-from qwp.settings import DECLARATIONS
+from qwp.config.settings import DECLARATIONS
 from tests.support.manual import FENCE, PAGES, ROOT, blocks, commands
 
 VARIABLES = {setting.variable for setting in DECLARATIONS} | {"QUEUE_DASHBOARD_PASSWORD"}

@@ -6,8 +6,8 @@ import time
 import pytest
 
 import qwp
-from qwp.runtime.lease import Lease
-from qwp.settings import load
+from qwp.config.settings import load
+from qwp.runtime.supervisor.lease import Lease
 from tests.support.proxy import Proxy
 from tests.support.rig import LEASE
 from tests.support.wait import wait_until

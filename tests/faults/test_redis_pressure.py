@@ -7,7 +7,7 @@ import time
 import pytest
 
 import qwp
-from qwp.runtime.duty import Duty
+from qwp.runtime.supervisor.periodic_task import Duty
 from qwp.store import Store
 from tests.support.rig import LEASE, entry
 from tests.support.wait import wait_until

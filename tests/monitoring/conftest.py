@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from qwp.runtime.db_metrics_table import Table
+from qwp.telemetry.db_metrics_table import Table
 from tests.monitoring.database import DatabaseServer
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from qwp.runtime.outcome import Outcome
+from qwp.telemetry.outcome import Outcome
 from tests.support.tools import find
 
 NOON = datetime(2026, 3, 1, 12, 0, 30, tzinfo=UTC).timestamp()

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from qwp.runtime.prometheus import Metrics
+from qwp.telemetry.prometheus import Metrics
 from qwp_operator.metrics import PoolCollector
 from tests.monitoring.dashboards import CHART, DASHBOARDS, queries
 from tests.monitoring.samples import promtool

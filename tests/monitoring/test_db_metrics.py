@@ -12,10 +12,10 @@ from select import select
 import pytest
 import trustme
 
+from qwp.config.settings import load
 from qwp.errors import SettingError
-from qwp.runtime import db_metrics
-from qwp.runtime.db_metrics_table import DatabaseError, Row, Table, connection_options
-from qwp.settings import load
+from qwp.telemetry import db_metrics
+from qwp.telemetry.db_metrics_table import DatabaseError, Row, Table, connection_options
 from tests.monitoring.database import only_mariadb, only_mysql
 from tests.monitoring.samples import NOON, outcome
 from tests.support.manual import block

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from qwp.runtime.prometheus import EVENTS, OTHER, Metrics
+from qwp.telemetry.prometheus import EVENTS, OTHER, Metrics
 from tests.monitoring.samples import get, outcome, promtool, series, total
 from tests.support.wait import free_port
 

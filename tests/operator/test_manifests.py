@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from qwp import settings
+from qwp.config import settings
 from qwp.errors import SettingError
 from qwp_operator import manifests
 from tests.operator.pools import pool

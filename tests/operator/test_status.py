@@ -8,7 +8,7 @@ import msgspec
 import pytest
 import yaml
 
-from qwp.settings import PROTOCOL
+from qwp.config.settings import PROTOCOL
 from qwp.store import QueueView, WorkerView
 from qwp_operator import status
 from qwp_operator.claims import Claim, Claims

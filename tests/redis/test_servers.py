@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 import qwp
-from qwp.settings import load
+from qwp.config.settings import load
 from qwp.store import Store
 from tests.support.redis_server import RedisServer
 from tests.support.wait import free_port, wait_until

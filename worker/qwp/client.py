@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from qwp import job as jobs
+from qwp.config.settings import load
 from qwp.errors import InvalidJobError, QueueDisabledError, RedisError
-from qwp.settings import load
 from qwp.store import Store
 
 log = logging.getLogger("qwp")

@@ -6,8 +6,8 @@ import os
 import click
 
 from qwp.cli.options import REDIS, with_settings
+from qwp.config.settings import Settings
 from qwp.errors import QueueError
-from qwp.settings import Settings
 
 
 @click.command()

@@ -3,8 +3,8 @@
 import click
 
 from qwp.cli.options import with_settings
-from qwp.runtime.db_metrics_table import DEFINITION, Table
-from qwp.settings import Settings
+from qwp.config.settings import Settings
+from qwp.telemetry.db_metrics_table import DEFINITION, Table
 
 
 @click.command()

@@ -17,8 +17,8 @@ from pathlib import Path
 import click
 
 from qwp.cli.options import with_settings
+from qwp.config.settings import Settings
 from qwp.errors import QueueError
-from qwp.settings import Settings
 
 HOST = "127.0.0.1"
 # Not 6379, where an application on this machine may expect its own Redis.

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 
 import click
 
+from qwp.admin import activity, diagnosis
+from qwp.admin.diagnosis import Finding, Sample
+from qwp.admin.display import counted, printable
 from qwp.cli.options import REDIS, with_settings
 from qwp.cli.output import json_option, say, say_json
+from qwp.config.settings import Settings
 from qwp.errors import HandlerLoadError, RedisAuthError, RedisError
 from qwp.handlers import load_handlers
-from qwp.incident import activity, diagnosis
-from qwp.incident.diagnosis import Finding, Sample
-from qwp.incident.display import counted, printable
-from qwp.settings import Settings
 from qwp.store import Store
 from qwp.store.survey import Survey
 

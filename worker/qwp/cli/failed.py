@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import click
 
+from qwp.admin import failures
+from qwp.admin.display import clip, counted, printable, timestamp
+from qwp.admin.failures import Action, Filter, Sweep
 from qwp.cli.options import REDIS, Command, with_settings
 from qwp.cli.output import can_ask, confirm, follow, json_option, say, say_json, table
 from qwp.cli.queue_names import look_up
+from qwp.config.settings import Settings
 from qwp.errors import QueueError
-from qwp.incident import failures
-from qwp.incident.display import clip, counted, printable, timestamp
-from qwp.incident.failures import Action, Filter, Sweep
-from qwp.settings import Settings
 from qwp.store import QueueView, Store
 from qwp.store.failed import Kind
 

@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 
 import click
 
-from qwp.declaration import Declaration
-from qwp.settings import DECLARATIONS, load
+from qwp.config.declaration import Declaration
+from qwp.config.settings import DECLARATIONS, load
 
 Command = Callable[..., Any]
 

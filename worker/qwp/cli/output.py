@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import click
 from tabulate import tabulate
 
-from qwp.incident.display import printable
+from qwp.admin.display import printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

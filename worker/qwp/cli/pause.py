@@ -2,12 +2,12 @@
 
 import click
 
+from qwp.admin.display import counted
 from qwp.cli.options import REDIS, with_settings
 from qwp.cli.output import say
 from qwp.cli.queue_names import UnknownQueueError, look_up
+from qwp.config.settings import Settings
 from qwp.errors import QueueError
-from qwp.incident.display import counted
-from qwp.settings import Settings
 from qwp.store import QueueView, Store
 
 

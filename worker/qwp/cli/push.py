@@ -8,9 +8,9 @@ import msgspec
 
 from qwp.cli.options import REDIS, with_settings
 from qwp.client import Client
+from qwp.config.settings import Settings
 from qwp.errors import InvalidJobError
 from qwp.job import DEFAULT_MAX_ATTEMPTS
-from qwp.settings import Settings
 
 
 @click.command()

@@ -2,8 +2,8 @@
 
 import difflib
 
+from qwp.admin.display import printable
 from qwp.errors import QueueError, SettingError
-from qwp.incident.display import printable
 from qwp.store import QueueView, Store
 
 WHERE_TO_LOOK = "check --redis-url and --key-prefix, or run `qwp doctor`"

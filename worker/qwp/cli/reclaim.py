@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import click
 
+from qwp.admin import failures
+from qwp.admin.display import clip, counted, printable
 from qwp.cli.options import REDIS, with_settings
 from qwp.cli.output import can_ask, confirm, follow, json_option, say, say_json, table
 from qwp.cli.queue_names import look_up
+from qwp.config.settings import Settings
 from qwp.errors import QueueError
-from qwp.incident import failures
-from qwp.incident.display import clip, counted, printable
-from qwp.settings import Settings
 from qwp.store import Store
 
 _LISTED = 20

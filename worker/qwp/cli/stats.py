@@ -8,13 +8,13 @@ from typing import Any
 import click
 import msgspec
 
+from qwp.admin import activity
+from qwp.admin.display import duration, printable, timestamp
 from qwp.cli.options import REDIS, with_settings
 from qwp.cli.output import json_option, say, say_json, table
 from qwp.cli.queue_names import WHERE_TO_LOOK, look_up
+from qwp.config.settings import Settings
 from qwp.errors import RedisError
-from qwp.incident import activity
-from qwp.incident.display import duration, printable, timestamp
-from qwp.settings import Settings
 from qwp.store import Snapshot, Store
 
 _EVERY = 1.0

@@ -2,9 +2,9 @@
 
 import click
 
+from qwp.admin.display import counted
 from qwp.cli.options import with_settings
-from qwp.incident.display import counted
-from qwp.settings import DECLARATIONS, Settings
+from qwp.config.settings import DECLARATIONS, Settings
 from qwp.store import Store
 
 
@@ -36,6 +36,6 @@ def worker(context: click.Context, /, settings: Settings, restart: bool) -> None
     elif not settings.enabled:
         click.echo("The queue is disabled (QUEUE_ENABLED=0): not starting. Jobs stay.", err=True)
     else:
-        from qwp.runtime.supervisor import run_worker
+        from qwp.runtime.supervisor.loop import run_worker
 
         run_worker(settings)

@@ -2,11 +2,11 @@
 
 import click
 
+from qwp.admin import activity
+from qwp.admin.display import clip, duration
 from qwp.cli.options import REDIS, with_settings
 from qwp.cli.output import json_option, say, say_json, table
-from qwp.incident import activity
-from qwp.incident.display import clip, duration
-from qwp.settings import Settings
+from qwp.config.settings import Settings
 from qwp.store import Store
 
 

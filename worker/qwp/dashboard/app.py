@@ -3,10 +3,10 @@
 import flask
 from werkzeug.exceptions import HTTPException
 
+from qwp.admin import activity, display
 from qwp.dashboard import failed_pages, guard, pages
 from qwp.dashboard.site import Site, link
 from qwp.errors import RedisError
-from qwp.incident import activity, display
 
 
 def create_app(site: Site) -> flask.Flask:

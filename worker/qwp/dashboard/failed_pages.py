@@ -8,10 +8,10 @@ import flask
 from flask import render_template, request
 from werkzeug import Response
 
+from qwp.admin import failures
+from qwp.admin.display import counted
+from qwp.admin.failures import Action, Failure, Filter
 from qwp.dashboard.site import changed, current, link
-from qwp.incident import failures
-from qwp.incident.display import counted
-from qwp.incident.failures import Action, Failure, Filter
 from qwp.store.failed import Kind
 
 blueprint = flask.Blueprint("failed", __name__)

@@ -11,9 +11,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from qwp.admin import failures
+from qwp.admin.failures import Failure
 from qwp.errors import RedisError
-from qwp.incident import failures
-from qwp.incident.failures import Failure
 from qwp.store import Store
 from qwp.store.failed import Entry, Kind
 

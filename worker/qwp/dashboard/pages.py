@@ -8,10 +8,10 @@ from flask import render_template, request
 from werkzeug import Response
 
 from qwp import job
+from qwp.admin import activity, failures
+from qwp.admin.display import clip, counted
 from qwp.dashboard import throughput
 from qwp.dashboard.site import changed, current, link
-from qwp.incident import activity, failures
-from qwp.incident.display import clip, counted
 from qwp.store import Snapshot
 
 blueprint = flask.Blueprint("pages", __name__)

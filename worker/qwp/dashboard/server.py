@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 from waitress.server import create_server
 
-from qwp import logs
+from qwp.config.settings import Settings
 from qwp.dashboard.app import create_app
 from qwp.dashboard.site import Site
 from qwp.errors import QueueError, SettingError
-from qwp.settings import Settings
+from qwp.telemetry import logs
 
 
 def serve(

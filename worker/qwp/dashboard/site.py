@@ -9,11 +9,11 @@ from typing import Any
 import flask
 from werkzeug import Response
 
+from qwp.admin.display import clip
+from qwp.config.settings import Settings
 from qwp.dashboard.failure_index import FailureIndex
 from qwp.dashboard.throughput import SAMPLE_EVERY, History
 from qwp.errors import RedisError
-from qwp.incident.display import clip
-from qwp.settings import Settings
 from qwp.store import Store
 
 log = logging.getLogger("qwp")

@@ -1,0 +1,1 @@
+"""The worker: a supervisor process, its executor processes, and what both use."""

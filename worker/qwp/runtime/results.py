@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import msgspec
 
-from qwp import logs
 from qwp.errors import RedisError
 from qwp.job import Job, rewrite, wrap_unreadable
 from qwp.retry import Verdict
-from qwp.runtime.messages import Event, Report
-from qwp.runtime.outcome import STATUSES, Outcome
+from qwp.runtime.ipc.messages import Event, Report
 from qwp.store import Store
 from qwp.store.exchange import Reply, Settlement
+from qwp.telemetry import logs
+from qwp.telemetry.outcome import STATUSES, Outcome
 
 log = logging.getLogger("qwp")
 

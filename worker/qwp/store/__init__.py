@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from qwp.settings import Settings
+from qwp.config.settings import Settings
+from qwp.store.connection import Link
 from qwp.store.exchange import Exchange
 from qwp.store.failed import Failed
-from qwp.store.link import Link
 from qwp.store.pushes import Pushes
 from qwp.store.queues import Queues
 from qwp.store.views import QueueView, Snapshot, WorkerView, read_snapshot

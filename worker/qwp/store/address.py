@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
+from qwp.config.settings import Settings
 from qwp.errors import SettingError
-from qwp.settings import Settings
 
 TIMEOUT = 3.0  # a silent server is left, and called again, well within a 15 s lease
 

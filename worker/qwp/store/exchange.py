@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from qwp.job import MAX_BYTES
-from qwp.store.link import Link
+from qwp.store.connection import Link
 from qwp.store.queues import Queues
 
 

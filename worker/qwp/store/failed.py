@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from qwp.store.link import Link
+from qwp.store.connection import Link
 
 Kind = Literal["failed", "exhausted"]
 

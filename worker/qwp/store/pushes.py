@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from qwp.errors import RedisUnavailableError
-from qwp.store.link import Link
+from qwp.store.connection import Link
 
 _PAUSES = (0, 0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.5, 0.5)
 _PATIENCE = 10.0

@@ -10,7 +10,7 @@ import msgspec
 
 from qwp import job
 from qwp.errors import InvalidJobError
-from qwp.store.link import Link
+from qwp.store.connection import Link
 
 log = logging.getLogger("qwp")
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from qwp.config.settings import Settings
 from qwp.errors import RedisError
-from qwp.settings import Settings
-from qwp.store.link import Link
+from qwp.store.connection import Link
 
 _PAGE = 250
 _SCAN_STEPS = 200

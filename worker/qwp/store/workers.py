@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from qwp.store.connection import Link
 from qwp.store.exchange import Reply, Settlement, read_reply
-from qwp.store.link import Link
 
 ORPHAN_BATCH = 100
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from qwp.runtime.db_metrics_table import (
+from qwp.telemetry.db_metrics_table import (
     JOB_WIDTH,
     QUEUE_WIDTH,
     SYSTEM_WIDTH,
@@ -21,8 +21,8 @@ from qwp.runtime.db_metrics_table import (
 )
 
 if TYPE_CHECKING:
-    from qwp.runtime.outcome import Outcome
-    from qwp.settings import Settings
+    from qwp.config.settings import Settings
+    from qwp.telemetry.outcome import Outcome
 
 log = logging.getLogger(__name__)
 

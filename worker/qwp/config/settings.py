@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from qwp.declaration import about, declare, parse
+from qwp.config.declaration import about, declare, parse
 from qwp.errors import SettingError
 
 # Sent in heartbeats. Raise it when the operator must treat older workers differently.

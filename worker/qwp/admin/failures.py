@@ -11,8 +11,8 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from qwp import job, retry
+from qwp.admin.display import clip, timestamp
 from qwp.errors import InvalidJobError
-from qwp.incident.display import clip, timestamp
 from qwp.store import Store
 from qwp.store.failed import Kind, Move
 

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from qwp.incident import diagnosis
+from qwp.admin import diagnosis
 from tests.support.php_jobs import entry, fill
 from tests.support.redis_server import RedisServer
 from tests.support.wait import free_port, wait_until

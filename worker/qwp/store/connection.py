@@ -15,8 +15,8 @@ import msgspec
 import redis
 from redis import exceptions
 
+from qwp.config.settings import Settings
 from qwp.errors import RedisAuthError, RedisError, RedisUnavailableError
-from qwp.settings import Settings
 from qwp.store import address, keys, primary
 
 _NOT_THE_PRIMARY = (

@@ -4,8 +4,8 @@ import threading
 import time
 from collections.abc import Callable, Container, Sequence
 
+from qwp.config.settings import Settings
 from qwp.errors import RedisError
-from qwp.settings import Settings
 from qwp.store import Store
 
 MAX_WAITERS = 128  # each is a connection; queues past these are found within --sleep

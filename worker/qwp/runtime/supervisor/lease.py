@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 
-from qwp.runtime import recovery, results
-from qwp.runtime.child import Child
-from qwp.runtime.messages import Report
-from qwp.runtime.nag import nag_about_queues
+from qwp.config.settings import PROTOCOL, Settings, unknown_variables
+from qwp.runtime import results
+from qwp.runtime.ipc.messages import Report
 from qwp.runtime.results import Result
-from qwp.settings import PROTOCOL, Settings, unknown_variables
+from qwp.runtime.supervisor import recovery
+from qwp.runtime.supervisor.executor_process import Child
+from qwp.runtime.throttled_log import nag_about_queues
 from qwp.store import Store
 from qwp.store.workers import ORPHAN_BATCH, Beat, Owned
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import accumulate, islice, product
 from typing import TYPE_CHECKING
 
-from qwp.runtime.outcome import STATUSES, Outcome
+from qwp.telemetry.outcome import STATUSES, Outcome
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -120,7 +120,7 @@ class Metrics:
 
     def serve(self, port: int, healthy: Callable[[], bool], ready: Callable[[], bool]) -> None:
         """Serve /metrics, /healthz and /readyz from a thread; OSError if the port is taken."""
-        from qwp.runtime.prometheus_http import serve
+        from qwp.telemetry.prometheus_http import serve
 
         serve(port, self.render, {"/healthz": healthy, "/readyz": ready})
 

@@ -6,8 +6,8 @@ from qwp import retry
 from qwp.errors import InvalidJobError
 from qwp.job import Job, decode
 from qwp.runtime import results
-from qwp.runtime.child import Child
 from qwp.runtime.results import Result
+from qwp.runtime.supervisor.executor_process import Child
 from qwp.store.workers import Owned
 
 

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable
 
 from qwp import retry
+from qwp.config.settings import Settings
 from qwp.errors import RedisError, RedisUnavailableError
-from qwp.runtime.messages import Report
-from qwp.runtime.nag import nag, nag_about_queues
-from qwp.settings import Settings
+from qwp.runtime.ipc.messages import Report
+from qwp.runtime.throttled_log import nag, nag_about_queues
 from qwp.store import Store
 from qwp.store.failed import Move
 

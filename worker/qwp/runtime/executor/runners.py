@@ -14,8 +14,8 @@ import msgspec
 
 from qwp.handlers import Handler
 from qwp.job import Job
-from qwp.logs import current_job
-from qwp.runtime.slots import Slots
+from qwp.runtime.ipc.slots import Slots
+from qwp.telemetry.logs import current_job
 
 
 class Run(msgspec.Struct):

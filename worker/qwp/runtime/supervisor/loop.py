@@ -9,15 +9,15 @@ import socket
 import time
 from queue import Empty, SimpleQueue
 
-from qwp import logs
+from qwp.config.settings import Settings, check_for_worker
 from qwp.errors import HandlerLoadError, QueueError, RedisAuthError, RedisError
-from qwp.runtime.child import Child
-from qwp.runtime.duty import Duty
-from qwp.runtime.lease import Lease
-from qwp.runtime.observers import Observers
-from qwp.runtime.upkeep import Upkeep
-from qwp.settings import Settings, check_for_worker
+from qwp.runtime.supervisor.executor_process import Child
+from qwp.runtime.supervisor.lease import Lease
+from qwp.runtime.supervisor.observers import Observers
+from qwp.runtime.supervisor.periodic_task import Duty
+from qwp.runtime.supervisor.upkeep import Upkeep
 from qwp.store import Store, eviction_warning
+from qwp.telemetry import logs
 
 log = logging.getLogger("qwp")
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from qwp import job
-from qwp.incident import failures
+from qwp.admin import failures
 from tests.support.php_jobs import entry, fill, ids_in, jobs_in
 from tests.support.wait import wait_until
 from tests.support.worker import QWP, clean_environment

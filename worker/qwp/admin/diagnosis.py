@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from qwp import job
+from qwp.admin.display import clip, counted, duration
+from qwp.config.settings import Settings
 from qwp.errors import InvalidJobError
-from qwp.incident.display import clip, counted, duration
-from qwp.settings import Settings
 from qwp.store import QueueView, eviction_warning
 
 _MILLISECONDS = 10**11  # as seconds, this is the year 5138

@@ -10,12 +10,12 @@ from qwp.errors import InvalidJobError, RedisError
 from qwp.handlers import Handler, without_our_frames
 from qwp.job import Job, decode
 from qwp.runtime import results
-from qwp.runtime.messages import Orders, Report
-from qwp.runtime.nag import nag, nag_about_queues
+from qwp.runtime.executor.runners import Run, Runner
+from qwp.runtime.executor.waiters import Waiters
+from qwp.runtime.ipc.messages import Orders, Report
+from qwp.runtime.ipc.slots import Slots
 from qwp.runtime.results import Result
-from qwp.runtime.runners import Run, Runner
-from qwp.runtime.slots import Slots
-from qwp.runtime.waiters import Waiters
+from qwp.runtime.throttled_log import nag, nag_about_queues
 from qwp.store import Store
 from qwp.store.exchange import Reply, Settlement
 

@@ -6,8 +6,8 @@ from typing import Literal
 
 import msgspec
 
-from qwp.runtime.outcome import Outcome
-from qwp.settings import Settings
+from qwp.config.settings import Settings
+from qwp.telemetry.outcome import Outcome
 
 Event = Literal["recovered", "timeout", "crash", "trimmed", "forwarded"]
 

@@ -3,13 +3,13 @@
 import time
 from typing import TYPE_CHECKING
 
+from qwp.config.settings import Settings
 from qwp.errors import SettingError
-from qwp.runtime.messages import Report
-from qwp.settings import Settings
+from qwp.runtime.ipc.messages import Report
 
 if TYPE_CHECKING:
-    from qwp.runtime.db_metrics import DbMetrics
-    from qwp.runtime.prometheus import Metrics
+    from qwp.telemetry.db_metrics import DbMetrics
+    from qwp.telemetry.prometheus import Metrics
 
 _STALLED_AFTER = 30.0
 
@@ -24,7 +24,7 @@ class Observers:
         self._metrics: Metrics | None = None
         self._database: DbMetrics | None = None
         if settings.metrics_port:
-            from qwp.runtime import prometheus
+            from qwp.telemetry import prometheus
 
             self._metrics = prometheus.Metrics()
             try:
@@ -32,7 +32,7 @@ class Observers:
             except OSError as error:
                 raise SettingError(f"--metrics-port={settings.metrics_port}: {error}") from None
         if settings.db_metrics_enabled:
-            from qwp.runtime import db_metrics
+            from qwp.telemetry import db_metrics
 
             self._database = db_metrics.DbMetrics(settings, self._flushed, self._dropped)
 

@@ -9,10 +9,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from qwp.runtime import slots
-from qwp.runtime.messages import Orders, Report, read_reports, send
-from qwp.runtime.slots import Running
-from qwp.settings import Settings
+from qwp.config.settings import Settings
+from qwp.runtime.ipc import slots
+from qwp.runtime.ipc.messages import Orders, Report, read_reports, send
+from qwp.runtime.ipc.slots import Running
 
 _READ_BYTES = 2**16
 _READ_PAUSE = 0.004  # spares a wake-up per job; at 0.02 the pipe fills at 25,000 jobs a second
@@ -50,7 +50,7 @@ class Child:
         its_ends = orders_in, memory, reports_out, lifeline_in
         self._process = subprocess.Popen(
             # -P keeps a user's queue.py or email.py from shadowing the standard library.
-            [sys.executable, "-P", "-u", "-m", "qwp.runtime.executor_main", str(orders_in)],
+            [sys.executable, "-P", "-u", "-m", "qwp.runtime.executor.main", str(orders_in)],
             stdin=subprocess.DEVNULL,
             pass_fds=its_ends,
             start_new_session=True,  # a group of its own, which a timeout kills whole

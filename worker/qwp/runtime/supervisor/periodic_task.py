@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 
 from qwp.errors import RedisError
-from qwp.runtime.nag import nag
+from qwp.runtime.throttled_log import nag
 
 _REDIS_PAUSE = 0.25
 

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from qwp.incident import failures
-from qwp.settings import load
+from qwp.admin import failures
+from qwp.config.settings import load
 from qwp.store import Store
 from tests.support.php_jobs import entry
 

@@ -10,12 +10,12 @@ import threading
 
 import msgspec
 
-from qwp import logs
+from qwp.config.settings import DECLARATIONS, Settings
 from qwp.errors import HandlerLoadError
 from qwp.handlers import load_handlers
-from qwp.runtime.executor import Executor
-from qwp.runtime.messages import Orders, Report, send
-from qwp.settings import DECLARATIONS, Settings
+from qwp.runtime.executor.loop import Executor
+from qwp.runtime.ipc.messages import Orders, Report, send
+from qwp.telemetry import logs
 
 log = logging.getLogger("qwp")
 

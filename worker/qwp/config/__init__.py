@@ -1,0 +1,1 @@
+"""Settings: their declarations, and reading them from flags and variables."""

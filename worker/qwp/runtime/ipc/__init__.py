@@ -1,0 +1,1 @@
+"""How a supervisor and its executors talk: pipes and shared memory."""
