@@ -18,7 +18,7 @@ from e2e.support.namespace import Namespace
 from e2e.support.operator import Operator
 from e2e.support.pools import api_writes, wait_runs
 from e2e.support.shell import step
-from qwp_operator.kube import Kube
+from qwp_operator.kube.client import Kube
 from qwp_operator.spec import PLURAL
 from tests.monitoring.samples import total
 

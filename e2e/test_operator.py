@@ -20,7 +20,7 @@ from e2e.support.pools import (
     worker_states,
 )
 from e2e.support.redis_pod import RESTRICTED
-from qwp_operator.kube import Kube
+from qwp_operator.kube.client import Kube
 from tests.monitoring.samples import total
 
 

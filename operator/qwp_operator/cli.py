@@ -13,12 +13,12 @@ from prometheus_client import REGISTRY, generate_latest
 
 from qwp.signals import accept_sigterm
 from qwp.telemetry import logs
-from qwp_operator import rights
-from qwp_operator.fleet import Fleet
-from qwp_operator.kube import Kube
-from qwp_operator.leader import Election
-from qwp_operator.metrics import PoolCollector
-from qwp_operator.watches import watch
+from qwp_operator.controller.metrics import PoolCollector
+from qwp_operator.controller.pool_manager import Fleet
+from qwp_operator.kube import namespace_access
+from qwp_operator.kube.client import Kube
+from qwp_operator.kube.leader import Election
+from qwp_operator.kube.watches import watch
 
 
 @click.command(context_settings={"show_default": True})
@@ -62,7 +62,7 @@ def main(
         raise click.ClickException(f"Not in a pod, and no usable kubeconfig: {error}") from None
     election = Election(lease_namespace, lease_name)
     kube, wanted = Kube(may_write=election.leading), set(namespaces)
-    left_out = rights.forbidden(kube, wanted)
+    left_out = namespace_access.forbidden(kube, wanted)
     asyncio.run(_operate(kube, election, wanted - left_out, left_out, metrics_port))
 
 
@@ -77,7 +77,7 @@ async def _operate(
 
     if port:
         await _serve(port, healthy, ready=lambda: election.reached_api)
-    restart = asyncio.create_task(rights.any_granted(kube, left_out))
+    restart = asyncio.create_task(namespace_access.any_granted(kube, left_out))
     stop = threading.Event()
     elector = threading.Thread(target=election.run, args=(stop, fleet.lead), name="election")
     elector.start()

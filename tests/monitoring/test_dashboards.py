@@ -6,7 +6,7 @@ import re
 import pytest
 
 from qwp.telemetry.prometheus import Metrics
-from qwp_operator.metrics import PoolCollector
+from qwp_operator.controller.metrics import PoolCollector
 from tests.monitoring.dashboards import CHART, DASHBOARDS, queries
 from tests.monitoring.samples import promtool
 

@@ -1,7 +1,7 @@
 """Builders for the operator's pure functions."""
 
+from qwp_operator.policy.workload import Pod, Workload
 from qwp_operator.spec import read_pool
-from qwp_operator.workload import Pod, Workload
 
 
 def pool(**spec):

@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from qwp.errors import SettingError
-from qwp_operator.access import Access, Credentials, digest, qualify
-from qwp_operator.lookout import Lookouts, Watch
+from qwp_operator.queues.access import Access, Credentials, digest, qualify
+from qwp_operator.queues.idle_poller import Lookouts, Watch
 from tests.support.redis_server import RedisServer
 from tests.support.wait import wait_until
 

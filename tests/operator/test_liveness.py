@@ -4,9 +4,9 @@ import socket
 
 from kubernetes import client
 
-from qwp_operator import loop
-from qwp_operator.fleet import Fleet
-from qwp_operator.kube import Kube
+from qwp_operator.controller import pool_loop
+from qwp_operator.controller.pool_manager import Fleet
+from qwp_operator.kube.client import Kube
 from tests.support.wait import wait_until
 
 
@@ -20,7 +20,7 @@ def test_a_loop_that_is_stuck_makes_the_operator_unhealthy(monkeypatch):
         fleet.lead(True)
         assert fleet.healthy()
 
-        monkeypatch.setattr(loop, "_STUCK_AFTER", 0.1)
+        monkeypatch.setattr(pool_loop, "_STUCK_AFTER", 0.1)
         wait_until(lambda: not fleet.healthy())
 
         fleet.lead(False)

@@ -9,7 +9,7 @@ import yaml
 
 from qwp.config import settings
 from qwp.errors import SettingError
-from qwp_operator import manifests
+from qwp_operator.policy import manifests
 from tests.operator.pools import pool
 
 CRD = yaml.safe_load((Path(__file__).parents[2] / "crds/queueworkerpools.yaml").read_text())

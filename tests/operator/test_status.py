@@ -10,12 +10,12 @@ import yaml
 
 from qwp.config.settings import PROTOCOL
 from qwp.store import QueueView, WorkerView
-from qwp_operator import status
-from qwp_operator.claims import Claim, Claims
-from qwp_operator.scaling import Decision, History
+from qwp_operator.controller.queue_overlap import Claim, Claims
+from qwp_operator.policy import status
+from qwp_operator.policy.pod_problems import Trouble, fit_to_show, past_deadline, pod_trouble
+from qwp_operator.policy.sizing import Decision, History
+from qwp_operator.policy.workload import Workload
 from qwp_operator.spec import Status
-from qwp_operator.trouble import Trouble, fit_to_show, past_deadline, pod_trouble
-from qwp_operator.workload import Workload
 from tests.operator.pools import pod, pool, workload
 from tests.support.manual import ROOT, block
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from qwp.config.settings import Settings
 from qwp.store import QueueView, Snapshot, WorkerView
-from qwp_operator.workload import Pod
+from qwp_operator.policy.workload import Pod
 
 
 @dataclass(frozen=True)

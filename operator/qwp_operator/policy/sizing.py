@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from qwp_operator.demand import Demand
+from qwp_operator.policy.demand import Demand
 from qwp_operator.spec import Scaling, Spec
 
 FALLBACK_AFTER = 15  # seconds: longer than a Redis restart or a Sentinel failover

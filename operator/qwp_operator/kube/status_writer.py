@@ -4,11 +4,11 @@ import logging
 
 import msgspec
 
-from qwp_operator import status
-from qwp_operator.kube import ApiError, Kube, timestamp
-from qwp_operator.manifests import MANAGER
+from qwp_operator.kube.client import ApiError, Kube, timestamp
+from qwp_operator.policy import status
+from qwp_operator.policy.manifests import MANAGER
+from qwp_operator.policy.pod_problems import fit_to_show
 from qwp_operator.spec import GROUP, KIND, PLURAL, VERSION, Json, Status
-from qwp_operator.trouble import fit_to_show
 
 log = logging.getLogger(__name__)
 

@@ -5,14 +5,14 @@ import random
 import threading
 import time
 
-from qwp_operator import children
-from qwp_operator.kube import ApiError
-from qwp_operator.reconcile import Reconciler, Shared
+from qwp_operator.controller.reconcile import Reconciler, Shared
+from qwp_operator.kube import deployment
+from qwp_operator.kube.client import ApiError
 from qwp_operator.spec import PLURAL
 
 log = logging.getLogger(__name__)
 
-_EVERYTHING = frozenset((PLURAL, *children.KINDS))
+_EVERYTHING = frozenset((PLURAL, *deployment.KINDS))
 _BREATHER = 0.2  # seconds between passes at the least: starting pods send events in bursts
 _STUCK_AFTER = 300
 # Watches can miss a deletion while they reconnect, so everything is read again now and then.

@@ -6,7 +6,7 @@ so that Kubernetes picks it. Everything is worked out afresh each time, and noth
 
 from collections.abc import Collection, Mapping
 
-from qwp_operator.workload import Pod, Workload
+from qwp_operator.policy.workload import Pod, Workload
 
 
 def choose(

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from qwp_operator.kube import ApiError, Kube
+from qwp_operator.kube.client import ApiError, Kube
 from qwp_operator.spec import Json
 
 log = logging.getLogger(__name__)

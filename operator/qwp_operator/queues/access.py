@@ -12,8 +12,8 @@ from pathlib import Path
 from qwp.config import settings
 from qwp.errors import SettingError
 from qwp.store import Store, address
-from qwp_operator.kube import ApiError, Kube
-from qwp_operator.manifests import TLS_SETTINGS
+from qwp_operator.kube.client import ApiError, Kube
+from qwp_operator.policy.manifests import TLS_SETTINGS
 from qwp_operator.spec import Pool, SecretKey
 
 _TIMEOUT = 3.0  # whatever the URL asks for: a loop that hangs fails the operator's liveness

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qwp_operator.retirement import choose, safe_size, to_cheapen
+from qwp_operator.policy.pod_selection import choose, safe_size, to_cheapen
 from tests.operator.pools import pod, workload
 
 

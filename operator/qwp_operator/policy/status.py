@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from qwp.config.settings import PROTOCOL
 from qwp.store import QueueView, WorkerView
-from qwp_operator import manifests
-from qwp_operator.scaling import Decision
+from qwp_operator.policy import manifests
+from qwp_operator.policy.pod_problems import Trouble, fit_to_show
+from qwp_operator.policy.sizing import Decision
+from qwp_operator.policy.workload import Workload
 from qwp_operator.spec import Condition, Pool, Status
-from qwp_operator.trouble import Trouble, fit_to_show
-from qwp_operator.workload import Workload
 
 _Verdict = tuple[Literal["True", "False", "Unknown"], str, str]
 _TOO_OLD = "WorkerTooOld"

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import click
 
-from qwp_operator.kube import ApiError, Kube
+from qwp_operator.kube.client import ApiError, Kube
 from qwp_operator.spec import PLURAL
 
 log = logging.getLogger(__name__)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from qwp_operator.policy.pod_problems import Trouble, pod_trouble
 from qwp_operator.spec import CONTAINER, Json
-from qwp_operator.trouble import Trouble, pod_trouble
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 LOWEST_COST = str(-(2**31) + 1)

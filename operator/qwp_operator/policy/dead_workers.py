@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from qwp.store import WorkerView
-from qwp_operator.workload import Pod
+from qwp_operator.policy.workload import Pod
 
 
 class Suspect(NamedTuple):

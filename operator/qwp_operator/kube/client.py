@@ -10,7 +10,7 @@ import urllib3
 from kubernetes import client
 
 from qwp.errors import QueueError
-from qwp_operator.manifests import MANAGER
+from qwp_operator.policy.manifests import MANAGER
 from qwp_operator.spec import GROUP, PLURAL, VERSION, Json
 
 _ROOTS = {

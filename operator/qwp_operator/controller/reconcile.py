@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 from qwp.errors import RedisError, SettingError
 from qwp.store import Snapshot
-from qwp_operator import deaths, demand, lookout, manifests, retirement, status, trouble
-from qwp_operator.children import Children
-from qwp_operator.claims import Claim, Claims
-from qwp_operator.connection import Connection, redis_trouble
-from qwp_operator.kube import Kube, timestamp
-from qwp_operator.metrics import Report
-from qwp_operator.publish import Publisher
-from qwp_operator.scaling import Decision, History, Observation, decide
+from qwp_operator.controller.metrics import Report
+from qwp_operator.controller.queue_overlap import Claim, Claims
+from qwp_operator.controller.redis_connector import Connection, redis_trouble
+from qwp_operator.kube.client import Kube, timestamp
+from qwp_operator.kube.deployment import Children
+from qwp_operator.kube.status_writer import Publisher
+from qwp_operator.policy import dead_workers, demand, manifests, pod_problems, pod_selection, status
+from qwp_operator.policy.pod_problems import Trouble
+from qwp_operator.policy.sizing import Decision, History, Observation, decide
+from qwp_operator.policy.workload import owned_by
+from qwp_operator.queues import idle_poller
 from qwp_operator.spec import Json, Pool, read_pool
-from qwp_operator.trouble import Trouble
-from qwp_operator.workload import owned_by
 
 _MARKER_SECONDS = 10  # how long a dead operator's markers keep workers standing by
 _ACTIVE, _RESTING = 1.0, 5.0  # seconds between passes; a lookout watches over a resting pool
@@ -26,7 +27,7 @@ class Shared(NamedTuple):
     """What all pools' reconcilers use."""
 
     kube: Kube
-    lookouts: lookout.Lookouts
+    lookouts: idle_poller.Lookouts
     claims: Claims
 
 
@@ -47,7 +48,7 @@ class Reconciler:
         self._redis_trouble: Trouble | None = None
         self._marked: set[str] | None = None  # an earlier leader's markers are unknown
         self._pods_seen: set[str] = set()
-        self._suspects: dict[str, deaths.Suspect] = {}
+        self._suspects: dict[str, dead_workers.Suspect] = {}
         self._scan_at = 0.0
         self._rollout_under_way = False
 
@@ -99,9 +100,9 @@ class Reconciler:
             return _ACTIVE
         if not pool.settings.queues:  # a lookout cannot discover queues
             self._shared.lookouts.forget(self)
-            return _ACTIVE if self.has_pods else lookout.EVERY
+            return _ACTIVE if self.has_pods else idle_poller.EVERY
         ahead = pool.spec.scaling.wake_ahead_seconds
-        watch = lookout.Watch(access.store, ahead, snapshot.queues, self._wake)
+        watch = idle_poller.Watch(access.store, ahead, snapshot.queues, self._wake)
         self._shared.lookouts.watch(self, access.inputs, watch)
         return _ACTIVE if self.has_pods or blocked or not published else _RESTING
 
@@ -169,7 +170,7 @@ class Reconciler:
                 self._redis_trouble = redis_trouble(error)
                 return
             if not workload.old:
-                size = retirement.safe_size(workload, desired, empty)
+                size = pod_selection.safe_size(workload, desired, empty)
         if size < workload.replicas:
             self._resize(size, decision)
 
@@ -178,7 +179,7 @@ class Reconciler:
         workload, access, before = self._children.workload, self._connection.access, self._marked
         assert access
         held = demand.jobs_by_pod(snapshot.workers.values())
-        chosen = retirement.choose(workload, desired, held, before or ())
+        chosen = pod_selection.choose(workload, desired, held, before or ())
         # A pod that is being stopped must take nothing before its SIGTERM arrives, either.
         stopping = [pod for pod in workload.pods if pod.stopping and not pod.finished]
         marked = {pod.uid for pod in (*chosen, *stopping)}
@@ -186,7 +187,7 @@ class Reconciler:
         if marked or before or (before is None and workload.pods):
             confirmed = access.store.workers.stand_by(pool.key, marked, _MARKER_SECONDS)
         self._marked = marked
-        cheapest = retirement.to_cheapen(workload, chosen, confirmed)
+        cheapest = pod_selection.to_cheapen(workload, chosen, confirmed)
         self._children.cheapen(cheapest)
         fresh = [
             pod.name
@@ -218,18 +219,18 @@ class Reconciler:
         present = {pod.uid for pod in pods}
         with_workers = {worker.pod for worker in snapshot.workers.values()}
         self._pods_seen = present | (self._pods_seen & with_workers)
-        died, self._suspects = deaths.confirm(self._suspects, snapshot.workers)
+        died, self._suspects = dead_workers.confirm(self._suspects, snapshot.workers)
         for worker, cause in died:
             message = f"Recovering the jobs of worker {worker.name}: {cause}."
             self._publisher.event("WorkerDied", message, "Warning")
-        dead = deaths.dead_workers(snapshot.workers, pods, self._pods_seen - present)
+        dead = dead_workers.dead_workers(snapshot.workers, pods, self._pods_seen - present)
         for worker_id, cause in dead.items():
             try:
                 access.store.workers.expire(worker_id)
             except RedisError as error:
                 self._redis_trouble = redis_trouble(error)
                 return
-            self._suspects[worker_id] = deaths.Suspect(snapshot.workers[worker_id], cause)
+            self._suspects[worker_id] = dead_workers.Suspect(snapshot.workers[worker_id], cause)
 
     def _publish(
         self,
@@ -251,8 +252,8 @@ class Reconciler:
             workers=snapshot.workers.values() if snapshot else (),
             blocked=blocked,
             redis=self._redis_trouble,
-            refused=trouble.creation_trouble(self._children.replica_set, bool(workload.old)),
-            stalled=trouble.past_deadline(deployment, workload.revision),
+            refused=pod_problems.creation_trouble(self._children.replica_set, bool(workload.old)),
+            stalled=pod_problems.past_deadline(deployment, workload.revision),
             rivals=self._shared.claims.stake(self._key, claim),
             secrets=self._connection.secrets,
         )

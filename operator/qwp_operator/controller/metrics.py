@@ -7,8 +7,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from qwp.store import QueueView
+from qwp_operator.policy.status import Findings
 from qwp_operator.spec import Status
-from qwp_operator.status import Findings
 
 _MOST_QUEUES = 1000  # per pool: with ["*"], producers choose how many there are
 _STATES = ("pending", "processing", "delayed", "failed", "exhausted")

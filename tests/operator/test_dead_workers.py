@@ -1,7 +1,7 @@
 """Which workers died with their containers."""
 
 from qwp.store import WorkerView
-from qwp_operator.deaths import Suspect, confirm, dead_workers
+from qwp_operator.policy.dead_workers import Suspect, confirm, dead_workers
 from tests.operator.pools import pod
 
 

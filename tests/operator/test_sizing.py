@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qwp.store import QueueView, Snapshot, WorkerView
-from qwp_operator.demand import Demand, Trend, measure
-from qwp_operator.scaling import History, Observation, decide
+from qwp_operator.policy.demand import Demand, Trend, measure
+from qwp_operator.policy.sizing import History, Observation, decide
 from tests.operator.pools import pod, pool
 
 

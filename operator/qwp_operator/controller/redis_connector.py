@@ -3,10 +3,10 @@
 import dataclasses
 
 from qwp.errors import RedisAuthError, RedisError, RedisUnavailableError, SettingError
-from qwp_operator.access import Access, SecretError, Secrets, digest, qualify
-from qwp_operator.kube import Kube
+from qwp_operator.kube.client import Kube
+from qwp_operator.policy.pod_problems import Trouble
+from qwp_operator.queues.access import Access, SecretError, Secrets, digest, qualify
 from qwp_operator.spec import Pool
-from qwp_operator.trouble import Trouble
 
 _REREAD_EVERY = 20  # seconds between readings of the Secrets
 _REREAD_IN_TROUBLE = 3

@@ -3,12 +3,12 @@
 import logging
 import threading
 
-from qwp_operator.claims import Claims
-from qwp_operator.kube import Kube
-from qwp_operator.lookout import Lookouts
-from qwp_operator.loop import PoolLoop
-from qwp_operator.metrics import Report
-from qwp_operator.reconcile import Shared
+from qwp_operator.controller.metrics import Report
+from qwp_operator.controller.pool_loop import PoolLoop
+from qwp_operator.controller.queue_overlap import Claims
+from qwp_operator.controller.reconcile import Shared
+from qwp_operator.kube.client import Kube
+from qwp_operator.queues.idle_poller import Lookouts
 from qwp_operator.spec import PLURAL
 
 log = logging.getLogger(__name__)

@@ -2,11 +2,10 @@
 
 from collections.abc import Collection
 
-from qwp_operator import manifests
-from qwp_operator.kube import ApiError, Kube
-from qwp_operator.spec import Json
-from qwp_operator.trouble import Trouble
-from qwp_operator.workload import (
+from qwp_operator.kube.client import ApiError, Kube
+from qwp_operator.policy import manifests
+from qwp_operator.policy.pod_problems import Trouble
+from qwp_operator.policy.workload import (
     DELETION_COST,
     LOWEST_COST,
     Pod,
@@ -15,6 +14,7 @@ from qwp_operator.workload import (
     read_revisions,
     replica_set_of,
 )
+from qwp_operator.spec import Json
 
 KINDS = ("deployments", "replicasets", "pods")
 _RETRY_REJECTED = 30  # seconds: an admission policy may have changed

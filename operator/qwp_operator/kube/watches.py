@@ -10,8 +10,8 @@ from typing import Any
 
 import kopf
 
-from qwp_operator import manifests
-from qwp_operator.fleet import Fleet
+from qwp_operator.controller.pool_manager import Fleet
+from qwp_operator.policy import manifests
 from qwp_operator.spec import GROUP, PLURAL, VERSION
 
 _CHILDREN = (("apps", "v1", "deployments"), ("apps", "v1", "replicasets"), ("", "v1", "pods"))

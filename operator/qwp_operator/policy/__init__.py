@@ -1,0 +1,1 @@
+"""Decisions about a pool. All are pure: no client, clock or logger."""
