@@ -117,7 +117,7 @@ def test_restarts_by_hand(ns):
     with store(ns) as opened:
 
         def working():
-            workers = opened.look(["emails"]).workers.items()
+            workers = opened.snapshot(["emails"]).workers.items()
             return {name for name, worker in workers if worker.live and worker.state == "working"}
 
         for _ in range(3):

@@ -67,7 +67,7 @@ def start_workers(bench: Bench, number: int) -> None:
         bench.start_qwp()
         if started % 5 == 0 or started == number:
             bench.wait(
-                lambda: len(store.look(["bench"]).workers) == started,  # noqa: B023
+                lambda: len(store.snapshot(["bench"]).workers) == started,  # noqa: B023
                 f"{started} workers",
             )
     store.close()

@@ -100,7 +100,7 @@ def store(ns):
 def worker_states(ns, pool):
     """What each live worker says that it is doing."""
     with store(ns) as opened:
-        workers = opened.look([pool], pool=f"{ns.name}/{pool}").workers.values()
+        workers = opened.snapshot([pool], pool=f"{ns.name}/{pool}").workers.values()
     return sorted(worker.state for worker in workers if worker.live)
 
 

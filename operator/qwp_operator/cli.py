@@ -14,7 +14,7 @@ from prometheus_client import REGISTRY, generate_latest
 from qwp.signals import accept_sigterm
 from qwp.telemetry import logs
 from qwp_operator.controller.metrics import PoolCollector
-from qwp_operator.controller.pool_manager import Fleet
+from qwp_operator.controller.pool_manager import PoolManager
 from qwp_operator.kube import namespace_access
 from qwp_operator.kube.client import Kube
 from qwp_operator.kube.leader import Election
@@ -69,20 +69,20 @@ def main(
 async def _operate(
     kube: Kube, election: Election, watched: set[str], left_out: set[str], port: int
 ) -> None:
-    fleet = Fleet(kube)
-    REGISTRY.register(PoolCollector(election.leading, fleet.reports))
+    manager = PoolManager(kube)
+    REGISTRY.register(PoolCollector(election.leading, manager.reports))
 
     def healthy() -> bool:
-        return time.monotonic() - election.last_round < 60 and fleet.healthy()
+        return time.monotonic() - election.last_round < 60 and manager.healthy()
 
     if port:
         await _serve(port, healthy, ready=lambda: election.reached_api)
     restart = asyncio.create_task(namespace_access.any_granted(kube, left_out))
     stop = threading.Event()
-    elector = threading.Thread(target=election.run, args=(stop, fleet.lead), name="election")
+    elector = threading.Thread(target=election.run, args=(stop, manager.lead), name="election")
     elector.start()
     try:
-        await watch(fleet, sorted(watched), until=restart)
+        await watch(manager, sorted(watched), until=restart)
     finally:
         stop.set()
         elector.join()

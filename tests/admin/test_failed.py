@@ -157,7 +157,7 @@ def test_deletes_are_counted(mixed, qwp_cli, redis_server, store):
     assert ids_in(redis_server, "emails:failed") == ["a", "c"]
     assert qwp_cli("failed", "delete", "emails", "--id=b").returncode == 1
     qwp_cli("failed", "delete", "emails", input="")
-    view = store.look(["emails"]).queues["emails"]
+    view = store.snapshot(["emails"]).queues["emails"]
     assert (view.failed, view.pending, view.deleted_total) == (0, 0, 3)
 
 

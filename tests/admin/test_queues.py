@@ -81,7 +81,7 @@ def test_force_pauses_a_name_that_looks_mistyped_but_not_an_empty_one(qwp_cli, c
     client.push("emails", "send_invoice")
     assert qwp_cli("pause", "emails2", "--force").returncode == 0
     assert qwp_cli("pause", "", "--force").returncode == 2
-    views = store.look(["emails", "emails2", ""]).queues
+    views = store.snapshot(["emails", "emails2", ""]).queues
     assert [name for name, view in views.items() if view.paused] == ["emails2"]
 
 
@@ -107,7 +107,7 @@ def test_a_paused_queue_waits_for_resume(qwp_cli, client, start_worker, store):
     assert "already paused" in qwp_cli("pause", "emails").stdout
     client.push("emails", "send_invoice")
     assert start_worker("--burst", handlers=WAITS).wait() == 0
-    assert store.look().queues["emails"].pending == 1
+    assert store.snapshot().queues["emails"].pending == 1
 
     start_worker(handlers=WAITS)
     assert "with 1 job pending" in qwp_cli("resume", "emails").stdout
@@ -132,7 +132,7 @@ def test_workers_shows_the_running_job_and_then_silence(qwp_cli, client, start_w
 def test_reclaim_takes_only_what_php_left(qwp_cli, client, redis_server, start_worker, store):
     ours = client.push("emails", "wait")
     start_worker(handlers=WAITS)
-    wait_until(lambda: store.look().queues["emails"].owned)
+    wait_until(lambda: store.snapshot().queues["emails"].owned)
     fill(redis_server, "emails:processing", (entry(n) for n in range(600)))
 
     assert "Would move 600 jobs" in qwp_cli("reclaim", "emails", "--dry-run").stdout

@@ -211,8 +211,10 @@ class Queue(stateful.RuleBasedStateMachine):
         entries = self.store.failed.page(queue, kind, 0, 100)
         if not entries or id_of(entries[-1].data) == "twin":  # each would move one of the twins
             return
-        move = Move("delete") if delete else Move("retry", retry.afresh(entries[-1].data))
-        moved = [self.store.failed.refile(queue, kind, [(entries[-1], move)]) for _ in range(2)]
+        move = Move("delete") if delete else Move("retry", retry.reset_attempts(entries[-1].data))
+        moved = [
+            self.store.failed.move_failed(queue, kind, [(entries[-1], move)]) for _ in range(2)
+        ]
         assert moved == [1, 0]
         job_id = self.places[queue, kind].pop()
         if delete:
@@ -244,7 +246,7 @@ class Queue(stateful.RuleBasedStateMachine):
     @stateful.invariant()
     def every_job_is_in_exactly_one_place_and_the_counters_agree(self):
         accounted = 0
-        for queue, view in self.store.look(QUEUES).queues.items():
+        for queue, view in self.store.snapshot(QUEUES).queues.items():
             for kind in "pending", "failed", "exhausted":
                 assert self.read(queue, kind) == self.places[queue, kind]
             for kind in "processing", "delayed":

@@ -7,7 +7,7 @@ import time
 import pytest
 
 import qwp
-from qwp.runtime.supervisor.periodic_task import Duty
+from qwp.runtime.supervisor.periodic_task import PeriodicTask
 from qwp.store import Store
 from tests.support.rig import LEASE, entry
 from tests.support.wait import wait_until
@@ -86,7 +86,7 @@ def test_twenty_workers_share_one_scan_of_a_million_keys(rig, client, settings):
     # Two whole workers, and the discovery duty of eighteen more.
     workers = [rig.start(), rig.start()]
     stores = [Store(settings) for _ in range(18)]
-    duties = [Duty("discover queues", store.queues.scan_step) for store in stores]
+    duties = [PeriodicTask("discover queues", store.queues.scan_step) for store in stores]
     try:
         for worker in workers:
             worker.wait_ready()

@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from qwp.errors import SettingError
-from qwp_operator.queues.access import Access, Credentials, digest, qualify
-from qwp_operator.queues.idle_poller import Lookouts, Watch
+from qwp_operator.queues.access import Credentials, RedisAccess, digest, qualify
+from qwp_operator.queues.idle_poller import IdlePoller, Watch
 from tests.support.redis_server import RedisServer
 from tests.support.wait import wait_until
 
@@ -37,15 +37,15 @@ def test_host_names_mean_what_they_mean_in_the_pools_namespace(url, qualified):
 @pytest.mark.parametrize("url", ["unix:///redis.sock", '"unix:///redis.sock"\n'])
 def test_a_pool_cannot_name_a_socket_of_the_operators(url):
     with pytest.raises(SettingError, match="cannot use unix://"):
-        Access(Credentials(url, "", ()), "", "left")
+        RedisAccess(Credentials(url, "", ()), "", "left")
 
 
 def test_the_operators_own_environment_is_not_used(redis_server, monkeypatch):
     monkeypatch.setenv("QUEUE_KEY_PREFIX", "operator:")
     monkeypatch.setenv("QUEUE_REDIS_PASSWORD", "the operator's")
     redis_server.client.lpush("queue:emails:pending", "{}")
-    access = Access(Credentials(redis_server.url, "", ()), "", "left")
-    assert access.store.look(["emails"]).queues["emails"].pending == 1
+    access = RedisAccess(Credentials(redis_server.url, "", ()), "", "left")
+    assert access.store.snapshot(["emails"]).queues["emails"].pending == 1
     access.close()
 
 
@@ -54,21 +54,21 @@ def test_the_digest_of_secrets_outlives_operator_versions():
     assert digest([b"password"], "another pool") != digest([b"password"], "uid")
 
 
-def watch(lookouts, url, queue):
-    access, woken = Access(Credentials(url, "", ()), "", "left"), threading.Event()
-    seen = access.store.look([queue], 10).queues
-    lookouts.watch(woken, access.inputs, Watch(access.store, 10, seen, woken.set))
+def watch(poller, url, queue):
+    access, woken = RedisAccess(Credentials(url, "", ()), "", "left"), threading.Event()
+    seen = access.store.snapshot([queue], 10).queues
+    poller.watch(woken, access.inputs, Watch(access.store, 10, seen, woken.set))
     return woken
 
 
 def test_a_lookout_wakes_only_the_pool_with_work_whatever_another_redis_does(
     redis_server, tmp_path
 ):
-    lookouts, threads = Lookouts(), threading.active_count()
-    pools = [watch(lookouts, redis_server.url, f"queue-{n}") for n in range(120)]
+    poller, threads = IdlePoller(), threading.active_count()
+    pools = [watch(poller, redis_server.url, f"queue-{n}") for n in range(120)]
     assert threading.active_count() <= threads + 1
     with RedisServer(tmp_path / "hanging") as hanging:
-        stuck = watch(lookouts, hanging.url, "emails")
+        stuck = watch(poller, hanging.url, "emails")
         hanging.client.client_pause(10_000)
         redis_server.client.lpush("queue:queue-7:pending", "{}")
         redis_server.client.zadd("queue:queue-99:delayed", {"{}": 0})
@@ -76,5 +76,5 @@ def test_a_lookout_wakes_only_the_pool_with_work_whatever_another_redis_does(
     assert sum(pool.is_set() for pool in pools) == 2
 
     for pool in (*pools, stuck):
-        lookouts.forget(pool)
+        poller.forget(pool)
     wait_until(lambda: not any(thread.name == "lookout" for thread in threading.enumerate()))

@@ -5,7 +5,7 @@ import socket
 from kubernetes import client
 
 from qwp_operator.controller import pool_loop
-from qwp_operator.controller.pool_manager import Fleet
+from qwp_operator.controller.pool_manager import PoolManager
 from qwp_operator.kube.client import Kube
 from tests.support.wait import wait_until
 
@@ -15,13 +15,13 @@ def test_a_loop_that_is_stuck_makes_the_operator_unhealthy(monkeypatch):
         configuration = client.Configuration(host=f"http://127.0.0.1:{silent.getsockname()[1]}")
         configuration.proxy = None
         monkeypatch.setattr(client.Configuration, "_default", configuration)
-        fleet = Fleet(Kube(timeout=120))
-        fleet.pool_changed(("shop", "emails"), ("uid", 1))
-        fleet.lead(True)
-        assert fleet.healthy()
+        manager = PoolManager(Kube(timeout=120))
+        manager.pool_changed(("shop", "emails"), ("uid", 1))
+        manager.lead(True)
+        assert manager.healthy()
 
         monkeypatch.setattr(pool_loop, "_STUCK_AFTER", 0.1)
-        wait_until(lambda: not fleet.healthy())
+        wait_until(lambda: not manager.healthy())
 
-        fleet.lead(False)
-        assert fleet.healthy()
+        manager.lead(False)
+        assert manager.healthy()

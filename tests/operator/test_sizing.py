@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from qwp.store import QueueView, Snapshot, WorkerView
 from qwp_operator.policy.demand import Demand, Trend, measure
-from qwp_operator.policy.sizing import History, Observation, decide
+from qwp_operator.policy.sizing import Observation, SizeHistory, decide
 from tests.operator.pools import pod, pool
 
 
@@ -15,7 +15,7 @@ class Scenario:
 
     def __init__(self, replicas=0, **spec):
         self.pool, self.replicas = pool(**spec), replicas
-        self.now, self.history, self.trend, self.sizes = 0, History(), Trend(), []
+        self.now, self.history, self.trend, self.sizes = 0, SizeHistory(), Trend(), []
 
     def run(self, seconds=1, *, busy=0, active=False, readable=True, others=None, **queue):
         state = {name: queue.pop(name, False) for name in ("rolling", "unproven")}
@@ -174,7 +174,7 @@ def test_a_rollout_holds_shrinking_but_not_growth():
 
 def test_busy_surge_pods_do_not_ratchet_the_size_up():
     observation = Observation(4, Demand(busy=5), rolling=True)
-    assert decide(pool().spec, observation, History(), 0).replicas == 4
+    assert decide(pool().spec, observation, SizeHistory(), 0).replicas == 4
 
 
 def test_a_new_revision_gets_one_pod_until_it_has_been_ready():
@@ -200,7 +200,7 @@ def test_orders_beat_demand():
     assert Scenario(replicas=5, enabled=False).run(pending=99, busy=5, unproven=True) == 0
     assert Scenario(replicas=5, scaling={"maxReplicas": 2}).run(busy=5) == 2
     for spec, size in (({"replicas": 20}, 20), ({"replicas": 3, "enabled": False}, 0)):
-        assert decide(pool(**spec).spec, Observation(5, None), History(), 0).replicas == size
+        assert decide(pool(**spec).spec, Observation(5, None), SizeHistory(), 0).replicas == size
 
 
 @settings(derandomize=True, deadline=None, max_examples=100)

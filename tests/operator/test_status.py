@@ -10,21 +10,21 @@ import yaml
 
 from qwp.config.settings import PROTOCOL
 from qwp.store import QueueView, WorkerView
-from qwp_operator.controller.queue_overlap import Claim, Claims
+from qwp_operator.controller.queue_overlap import QueueOverlap, ServedQueues
 from qwp_operator.policy import status
-from qwp_operator.policy.pod_problems import Trouble, fit_to_show, past_deadline, pod_trouble
-from qwp_operator.policy.sizing import Decision, History
+from qwp_operator.policy.pod_problems import Problem, fit_to_show, past_deadline, pod_problem
+from qwp_operator.policy.sizing import Decision, SizeHistory
 from qwp_operator.policy.workload import Workload
 from qwp_operator.spec import Status
 from tests.operator.pools import pod, pool, workload
 from tests.support.manual import ROOT, block
 
-PULL = Trouble("ImagePullFailed", "Cannot pull")
+PULL = Problem("ImagePullFailed", "Cannot pull")
 PROVEN = Status(revision="new", ready_revision="new")
 
 
 def build(*pods, before=PROVEN, now="noon", desired=None, **found):
-    decision = Decision(len(pods) if desired is None else desired, "Backlog", "Why.", History())
+    decision = Decision(len(pods) if desired is None else desired, "Backlog", "Why.", SizeHistory())
     found.setdefault("queues", {"emails": QueueView(pending=3)})
     findings = status.Findings(pool(worker={"maxJobs": 5}), workload(*pods), decision, **found)
     return status.build(findings, before, now)
@@ -50,7 +50,7 @@ def test_the_same_findings_give_the_same_status_later():
 
 def test_counts_are_absent_while_redis_is_unreadable():
     before = build()
-    built = build(before=before, queues=None, redis=Trouble("RedisUnreachable", "refused"))
+    built = build(before=before, queues=None, redis=Problem("RedisUnreachable", "refused"))
     assert built.pending is None
     assert says(built, "RedisReachable") == says(built, "Ready") == ("False", "RedisUnreachable")
     assert status.new_warnings(before, built) == [("RedisUnreachable", "refused")]
@@ -67,14 +67,14 @@ def test_a_rollout_lasts_until_the_old_code_has_stopped():
 
 @pytest.mark.parametrize("before", [Status(), PROVEN], ids=["new pool", "new template"])
 def test_a_template_without_a_replica_set_yet_is_rolling_out(before):
-    decision = Decision(1, "NewRevision", "Why.", History())
+    decision = Decision(1, "NewRevision", "Why.", SizeHistory())
     built = status.build(status.Findings(pool(), Workload(), decision, {}), before, "noon")
     assert says(built, "Progressing") == ("True", "RollingOut")
     assert says(built, "Ready") == ("False", "Starting")
 
 
 def test_a_stuck_rollout_is_not_ready_though_old_workers_work():
-    built = build(pod("a", "old"), pod("x", ready=False, trouble=PULL), before=Status())
+    built = build(pod("a", "old"), pod("x", ready=False, problem=PULL), before=Status())
     assert says(built, "Ready") == says(built, "Progressing") == ("False", PULL.reason)
 
 
@@ -86,7 +86,7 @@ def test_a_missed_deadline_counts_only_for_the_revision_that_missed_it(revision,
 
 
 def test_one_bad_pod_among_good_ones_only_limits_the_pool():
-    built = build(pod("a"), pod("b", ready=False, trouble=PULL))
+    built = build(pod("a"), pod("b", ready=False, problem=PULL))
     assert says(built, "Ready") == ("True", "Running")
     assert says(built, "ScalingLimited") == ("True", PULL.reason)
 
@@ -114,9 +114,9 @@ def test_a_worker_too_old_for_its_settings(worker, reason):
 def test_a_crash_quotes_the_last_line_of_the_log(last_line):
     ended = {"terminated": {"exitCode": 1, "message": f"Traceback\n{last_line}\n"}}
     container = {"name": "worker", "state": {"waiting": {}}, "lastState": ended}
-    trouble = pod_trouble({"containerStatuses": [container]})
-    assert trouble.reason == "ContainerCrashing"
-    assert trouble.message.endswith(" no jobs.py")
+    problem = pod_problem({"containerStatuses": [container]})
+    assert problem.reason == "ContainerCrashing"
+    assert problem.message.endswith(" no jobs.py")
 
 
 def test_messages_are_one_short_line_without_passwords():
@@ -135,14 +135,16 @@ def test_a_short_password_is_hidden_wherever_a_url_holds_it(url):
 
 
 def test_two_pools_on_one_queue_know_of_each_other_until_one_leaves():
-    claims, emails = Claims(), Claim("redis", frozenset({"emails"}))
-    assert claims.stake("a", emails) == {}
-    assert claims.stake("elsewhere", emails._replace(keyspace="other")) == {}
-    assert claims.stake("forwarding", Claim("redis", frozenset(), left_out="emails")) == {}
-    assert claims.stake("forwarding", Claim("redis", frozenset())) == {"a": "emails"}
-    assert claims.stake("a", emails) == {"forwarding": "emails"}
-    claims.stake("forwarding", None)
-    assert claims.stake("a", emails) == {}
+    claims, emails = QueueOverlap(), ServedQueues("redis", frozenset({"emails"}))
+    assert claims.register("a", emails) == {}
+    assert claims.register("elsewhere", emails._replace(keyspace="other")) == {}
+    assert (
+        claims.register("forwarding", ServedQueues("redis", frozenset(), left_out="emails")) == {}
+    )
+    assert claims.register("forwarding", ServedQueues("redis", frozenset())) == {"a": "emails"}
+    assert claims.register("a", emails) == {"forwarding": "emails"}
+    claims.register("forwarding", None)
+    assert claims.register("a", emails) == {}
 
 
 def test_the_argo_cd_health_check_in_the_docs(redis_server):
@@ -159,11 +161,11 @@ def test_the_argo_cd_health_check_in_the_docs(redis_server):
     assert health(None) == health(build(), generation=2) == "Progressing"
     assert health(build(pod("a", ready=False), before=Status())) == "Progressing"
     assert health(build(pod("a", "old"), pod("x"))) == "Progressing"
-    assert health(build(pod("a", "old"), pod("x", ready=False, trouble=PULL))) == "Degraded"
+    assert health(build(pod("a", "old"), pod("x", ready=False, problem=PULL))) == "Degraded"
 
 
 def test_every_reason_for_trouble_is_in_the_docs():
     source = "".join(file.read_text() for file in Path(status.__file__).parent.glob("*.py"))
-    reasons = set(re.findall(r'Trouble\(\s*"(\w+)"', source))
+    reasons = set(re.findall(r'Problem\(\s*"(\w+)"', source))
     assert len(reasons) > 10
     assert reasons <= set(re.findall(r"`(\w+)`", (ROOT / "docs/troubleshooting.md").read_text()))

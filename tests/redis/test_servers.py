@@ -93,16 +93,16 @@ def test_tls_with_a_client_certificate(tls, prove_it_works):
 
 
 def test_tls_refuses_what_it_cannot_verify(tls):
-    def look(**changes):
-        return Store(load(tls | changes, environ={})).look()
+    def snapshot(**changes):
+        return Store(load(tls | changes, environ={})).snapshot()
 
-    assert look().queues == {}
+    assert snapshot().queues == {}
     with pytest.raises(qwp.RedisError, match="certificate verify failed"):
-        look(redis_ca_file="")
+        snapshot(redis_ca_file="")
     with pytest.raises(qwp.RedisError, match="Hostname mismatch"):
-        look(redis_url=tls["redis_url"].replace("127.0.0.1", "localhost"))
+        snapshot(redis_url=tls["redis_url"].replace("127.0.0.1", "localhost"))
     with pytest.raises(qwp.RedisError, match="unavailable"):
-        look(redis_cert_file="", redis_key_file="")
+        snapshot(redis_cert_file="", redis_key_file="")
 
 
 def test_workers_carry_on_when_the_primary_is_a_replica_for_a_while(redis_server, connect, store):
@@ -112,7 +112,7 @@ def test_workers_carry_on_when_the_primary_is_a_replica_for_a_while(redis_server
     redis_server.client.replicaof("127.0.0.1", free_port())
     wait_until(lambda: "cannot keep the lease" in worker.log)
     with pytest.raises(qwp.RedisError, match="unavailable"):
-        store.look(["q"])  # a replica's counts may be stale
+        store.snapshot(["q"])  # a replica's counts may be stale
     redis_server.client.replicaof("NO", "ONE")
     client.push_many("q", "succeed", [{}] * 20)
 

@@ -44,7 +44,7 @@ class Rig:
         (self.folder / name).touch()
 
     def view(self, queue="q"):
-        return self._store.look([queue]).queues[queue]
+        return self._store.snapshot([queue]).queues[queue]
 
     def wait_for(self, queue="q", **counts):
         def reached():
@@ -69,7 +69,7 @@ class Rig:
         return seconds + microseconds // 1000 / 1000
 
     def workers(self):
-        return {worker.name: worker for worker in self._store.look().workers.values()}
+        return {worker.name: worker for worker in self._store.snapshot().workers.values()}
 
     def let_pass(self, seconds):
         """Return once every live worker has sent a heartbeat `seconds` from now."""

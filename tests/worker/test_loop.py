@@ -31,7 +31,7 @@ def test_every_job_runs_once(start_worker, client, store, redis_server, job, sha
     assert start_worker("--burst", *shape, handlers=RECORDING).wait() == 0
 
     assert sorted(map(int, redis_server.client.lrange("runs", 0, -1))) == list(range(200))
-    queue = store.look().queues["q"]
+    queue = store.snapshot().queues["q"]
     assert (queue.processed_total, queue.pending, queue.processing, queue.owned) == (200, 0, 0, 0)
 
 
@@ -49,7 +49,7 @@ def test_all_slots_run_at_once_and_no_more(start_worker, client, store, kind):
     worker = start_worker("--concurrency=20", handlers=handlers)
 
     wait_until(lambda: worker.log.count("holding") == 20)
-    queue = store.look().queues["q"]
+    queue = store.snapshot().queues["q"]
     assert (queue.processing, queue.pending) == (20, 10)
 
 

@@ -90,7 +90,7 @@ def requeued(entry: bytes, base_delay: float, max_requeues: int) -> tuple[bytes,
     return body, backoff(base_delay, requeues)
 
 
-def afresh(entry: bytes) -> bytes | None:
+def reset_attempts(entry: bytes) -> bytes | None:
     """A failed entry with all its attempts and requeues back, or None if it is unreadable."""
     if _retryable(entry) is None:
         return None

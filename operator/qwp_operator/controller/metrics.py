@@ -21,7 +21,7 @@ _TOTALS = {
 
 
 @dataclass
-class Report:
+class PoolMetrics:
     """Written by a pool's loop and read by scrapes. Fields are replaced, not changed in place."""
 
     namespace: str
@@ -50,7 +50,9 @@ class Report:
 
 
 class PoolCollector(Collector):
-    def __init__(self, leading: Callable[[], bool], reports: Callable[[], list[Report]]) -> None:
+    def __init__(
+        self, leading: Callable[[], bool], reports: Callable[[], list[PoolMetrics]]
+    ) -> None:
         self._leading, self._reports = leading, reports
 
     def collect(self) -> Iterator[Metric]:
@@ -69,7 +71,7 @@ def _counter(name: str, about: str, *labels: str) -> CounterMetricFamily:
     return CounterMetricFamily(name, about, labels=("namespace", "pool", *labels))
 
 
-def _queue_metrics(reports: Iterable[Report]) -> Iterable[Metric]:
+def _queue_metrics(reports: Iterable[PoolMetrics]) -> Iterable[Metric]:
     jobs = _gauge("qwp_queue_jobs", "Jobs in the queue, by state.", "queue", "state")
     oldest = _gauge("qwp_queue_oldest_pending_seconds", "The oldest pending job's wait.", "queue")
     paused = _gauge("qwp_queue_paused", "1 while the queue is paused.", "queue")
@@ -88,7 +90,7 @@ def _queue_metrics(reports: Iterable[Report]) -> Iterable[Metric]:
     return jobs, oldest, paused, *totals.values()
 
 
-def _pool_metrics(reports: Iterable[Report]) -> Iterable[Metric]:
+def _pool_metrics(reports: Iterable[PoolMetrics]) -> Iterable[Metric]:
     replicas = _gauge("qwp_pool_replicas", "The pool's pods, and its bounds.", "state")
     conditions = _gauge("qwp_pool_condition", "1 while the condition is True.", "condition")
     rolling = _gauge("qwp_pool_rollout_in_progress", "1 until only the new revision runs.")

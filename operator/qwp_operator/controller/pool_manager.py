@@ -3,12 +3,12 @@
 import logging
 import threading
 
-from qwp_operator.controller.metrics import Report
+from qwp_operator.controller.metrics import PoolMetrics
 from qwp_operator.controller.pool_loop import PoolLoop
-from qwp_operator.controller.queue_overlap import Claims
+from qwp_operator.controller.queue_overlap import QueueOverlap
 from qwp_operator.controller.reconcile import Shared
 from qwp_operator.kube.client import Kube
-from qwp_operator.queues.idle_poller import Lookouts
+from qwp_operator.queues.idle_poller import IdlePoller
 from qwp_operator.spec import PLURAL
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _Key = tuple[str, str]  # namespace and name
 
 
-class Fleet:
+class PoolManager:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         self._lock = threading.Lock()
@@ -45,7 +45,7 @@ class Fleet:
         with self._lock:
             if leading and not self._shared:
                 log.info("This replica is now the leader")
-                self._shared = shared = Shared(self._kube, Lookouts(), Claims())
+                self._shared = shared = Shared(self._kube, IdlePoller(), QueueOverlap())
                 self._loops = {key: PoolLoop(shared, *key) for key in self._versions}
             elif self._shared and not leading:
                 log.info("This replica is no longer the leader")
@@ -57,6 +57,6 @@ class Fleet:
     def healthy(self) -> bool:
         return all(loop.healthy() for loop in list(self._loops.values()))
 
-    def reports(self) -> list[Report]:
+    def reports(self) -> list[PoolMetrics]:
         reconcilers = [loop.reconciler for loop in list(self._loops.values())]
         return [reconciler.report for reconciler in reconcilers if reconciler]

@@ -7,14 +7,14 @@ from typing import NamedTuple
 _MOST_NAMED = 3
 
 
-class Claim(NamedTuple):
+class ServedQueues(NamedTuple):
     keyspace: Hashable
     queues: frozenset[str]
     """Empty means every queue but `left_out`."""
     left_out: str = ""
 
 
-def shared_queue(one: Claim, other: Claim) -> str | None:
+def shared_queue(one: ServedQueues, other: ServedQueues) -> str | None:
     if one.keyspace != other.keyspace:
         return None
     if not one.queues and not other.queues:
@@ -23,23 +23,23 @@ def shared_queue(one: Claim, other: Claim) -> str | None:
     return min(both - {one.left_out, other.left_out}, default=None)
 
 
-class Claims:
+class QueueOverlap:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._claims: dict[str, Claim] = {}
-        self._rivals: dict[str, dict[str, str]] = {}
+        self._claims: dict[str, ServedQueues] = {}
+        self._overlaps: dict[str, dict[str, str]] = {}
 
-    def stake(self, pool: str, claim: Claim | None) -> dict[str, str]:
+    def register(self, pool: str, claim: ServedQueues | None) -> dict[str, str]:
         """Record a pool's claim. Returns a few other pools, each with a queue that it shares."""
         with self._lock:
             if claim != self._claims.get(pool):
                 self._claims.pop(pool, None)
-                for other in self._rivals.pop(pool, ()):
-                    del self._rivals[other][pool]
+                for other in self._overlaps.pop(pool, ()):
+                    del self._overlaps[other][pool]
                 if claim:
-                    self._rivals[pool] = {}
+                    self._overlaps[pool] = {}
                     for other, theirs in self._claims.items():
                         if queue := shared_queue(claim, theirs):
-                            self._rivals[pool][other] = self._rivals[other][pool] = queue
+                            self._overlaps[pool][other] = self._overlaps[other][pool] = queue
                     self._claims[pool] = claim
-            return dict(sorted(self._rivals.get(pool, {}).items())[:_MOST_NAMED])
+            return dict(sorted(self._overlaps.get(pool, {}).items())[:_MOST_NAMED])

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from qwp.errors import RedisError, SettingError
 from qwp.store import Snapshot
-from qwp_operator.controller.metrics import Report
-from qwp_operator.controller.queue_overlap import Claim, Claims
-from qwp_operator.controller.redis_connector import Connection, redis_trouble
+from qwp_operator.controller.metrics import PoolMetrics
+from qwp_operator.controller.queue_overlap import QueueOverlap, ServedQueues
+from qwp_operator.controller.redis_connector import RedisConnector, redis_problem
 from qwp_operator.kube.client import Kube, timestamp
-from qwp_operator.kube.deployment import Children
-from qwp_operator.kube.status_writer import Publisher
+from qwp_operator.kube.deployment import PoolDeployment
+from qwp_operator.kube.status_writer import StatusWriter
 from qwp_operator.policy import dead_workers, demand, manifests, pod_problems, pod_selection, status
-from qwp_operator.policy.pod_problems import Trouble
-from qwp_operator.policy.sizing import Decision, History, Observation, decide
+from qwp_operator.policy.pod_problems import Problem
+from qwp_operator.policy.sizing import Decision, Observation, SizeHistory, decide
 from qwp_operator.policy.workload import owned_by
 from qwp_operator.queues import idle_poller
 from qwp_operator.spec import Json, Pool, read_pool
@@ -27,25 +27,25 @@ class Shared(NamedTuple):
     """What all pools' reconcilers use."""
 
     kube: Kube
-    lookouts: idle_poller.Lookouts
-    claims: Claims
+    poller: idle_poller.IdlePoller
+    claims: QueueOverlap
 
 
 class Reconciler:
     def __init__(self, shared: Shared, body: Json, wake: Callable[[], None]) -> None:
         meta = body["metadata"]
         self.uid, self._generation = meta["uid"], 0
-        self.report = Report(meta["namespace"], meta["name"])
+        self.report = PoolMetrics(meta["namespace"], meta["name"])
         self._key = f"{meta['namespace']}/{meta['name']}"
         self._shared, self._wake = shared, wake
-        self._children = Children(shared.kube, meta["namespace"], meta["name"])
-        self._connection = Connection(shared.kube)
-        self._publisher = Publisher(shared.kube, body)
+        self._children = PoolDeployment(shared.kube, meta["namespace"], meta["name"])
+        self._connection = RedisConnector(shared.kube)
+        self._publisher = StatusWriter(shared.kube, body)
         self._pool: Pool | None = None
-        self._invalid: Trouble | None = None
+        self._invalid: Problem | None = None
         self._manifest: tuple[object, Json] = None, {}
-        self._history, self._trend = History(), demand.Trend()
-        self._redis_trouble: Trouble | None = None
+        self._history, self._trend = SizeHistory(), demand.Trend()
+        self._redis_problem: Problem | None = None
         self._marked: set[str] | None = None  # an earlier leader's markers are unknown
         self._pods_seen: set[str] = set()
         self._suspects: dict[str, dead_workers.Suspect] = {}
@@ -62,7 +62,7 @@ class Reconciler:
         try:
             self._pool, self._invalid = read_pool(body), None
         except SettingError as error:
-            self._invalid = Trouble("InvalidSpec", str(error))
+            self._invalid = Problem("InvalidSpec", str(error))
             # A bad edit must not leave the pool asleep: it goes on under its last good spec.
             self._pool = self._pool and dataclasses.replace(self._pool, generation=self._generation)
 
@@ -80,9 +80,9 @@ class Reconciler:
                 f"A Deployment named {pool.name} exists and does not belong to this pool. "
                 "Delete it, or give the pool another name."
             )
-            return self._leave_alone(Trouble("DeploymentNotOwned", message), now)
+            return self._leave_alone(Problem("DeploymentNotOwned", message), now)
 
-        self._connection.refresh(pool, self._redis_trouble is not None, now)
+        self._connection.refresh(pool, self._redis_problem is not None, now)
         blocked = self._connection.missing or children.conform(self._build_manifest(pool), now)
         blocked = self._invalid or blocked
         snapshot = self._look(pool, now)
@@ -96,14 +96,14 @@ class Reconciler:
 
         access = self._connection.access
         if not (access and snapshot and work and not work.runnable):
-            self._shared.lookouts.forget(self)
+            self._shared.poller.forget(self)
             return _ACTIVE
         if not pool.settings.queues:  # a lookout cannot discover queues
-            self._shared.lookouts.forget(self)
+            self._shared.poller.forget(self)
             return _ACTIVE if self.has_pods else idle_poller.EVERY
         ahead = pool.spec.scaling.wake_ahead_seconds
         watch = idle_poller.Watch(access.store, ahead, snapshot.queues, self._wake)
-        self._shared.lookouts.watch(self, access.inputs, watch)
+        self._shared.poller.watch(self, access.inputs, watch)
         return _ACTIVE if self.has_pods or blocked or not published else _RESTING
 
     def fail(self, error: Exception, now: float) -> None:
@@ -111,13 +111,13 @@ class Reconciler:
         self._publisher.warn("ReconcileFailed", str(error), now)
 
     def close(self) -> None:
-        self._shared.lookouts.forget(self)
-        self._shared.claims.stake(self._key, None)
+        self._shared.poller.forget(self)
+        self._shared.claims.register(self._key, None)
         self._connection.close()
 
-    def _leave_alone(self, cause: Trouble, now: float) -> float:
+    def _leave_alone(self, cause: Problem, now: float) -> float:
         self.close()
-        self._connection, self._history = Connection(self._shared.kube), History()
+        self._connection, self._history = RedisConnector(self._shared.kube), SizeHistory()
         new = status.unmanaged(cause, self._generation, self._publisher.written, timestamp())
         self.report.status, self.report.queues, self.report.code = new, {}, cause.reason
         self._publisher.write(new, now)
@@ -130,16 +130,16 @@ class Reconciler:
         return self._manifest[1]
 
     def _look(self, pool: Pool, now: float) -> Snapshot | None:
-        access, self._redis_trouble = self._connection.access, self._connection.trouble
+        access, self._redis_problem = self._connection.access, self._connection.problem
         if access is None:
             return None
         try:
             if not pool.settings.queues and now >= self._scan_at:
                 self._scan_at = now + access.store.queues.scan_step()
             ahead = pool.spec.scaling.wake_ahead_seconds
-            return access.store.look(pool.settings.queues, ahead, pool.key)
+            return access.store.snapshot(pool.settings.queues, ahead, pool.key)
         except (RedisError, ValueError) as error:
-            self._redis_trouble = redis_trouble(error)
+            self._redis_problem = redis_problem(error)
             return None
 
     def _decide(
@@ -167,7 +167,7 @@ class Reconciler:
             try:
                 empty = self._mark(pool, desired, snapshot)
             except RedisError as error:
-                self._redis_trouble = redis_trouble(error)
+                self._redis_problem = redis_problem(error)
                 return
             if not workload.old:
                 size = pod_selection.safe_size(workload, desired, empty)
@@ -187,8 +187,8 @@ class Reconciler:
         if marked or before or (before is None and workload.pods):
             confirmed = access.store.workers.stand_by(pool.key, marked, _MARKER_SECONDS)
         self._marked = marked
-        cheapest = pod_selection.to_cheapen(workload, chosen, confirmed)
-        self._children.cheapen(cheapest)
+        lowest_cost = pod_selection.to_delete_first(workload, chosen, confirmed)
+        self._children.set_deletion_cost(lowest_cost)
         fresh = [
             pod.name
             for pod in (*chosen, *stopping)
@@ -201,7 +201,7 @@ class Reconciler:
                 "RestartMarkerSet",
                 f"Old workers will finish their jobs and take no more: {', '.join(fresh)}",
             )
-        return cheapest
+        return lowest_cost
 
     def _resize(self, replicas: int, decision: Decision) -> None:
         before = self._children.workload.replicas
@@ -228,7 +228,7 @@ class Reconciler:
             try:
                 access.store.workers.expire(worker_id)
             except RedisError as error:
-                self._redis_trouble = redis_trouble(error)
+                self._redis_problem = redis_problem(error)
                 return
             self._suspects[worker_id] = dead_workers.Suspect(snapshot.workers[worker_id], cause)
 
@@ -237,13 +237,15 @@ class Reconciler:
         pool: Pool,
         decision: Decision,
         snapshot: Snapshot | None,
-        blocked: Trouble | None,
+        blocked: Problem | None,
         now: float,
     ) -> bool:
         workload, deployment = self._children.workload, self._children.deployment or {}
         settings, access, claim = pool.settings, self._connection.access, None
         if access and pool.spec.enabled:
-            claim = Claim(access.keyspace, frozenset(settings.queues), settings.forward_unknown_to)
+            claim = ServedQueues(
+                access.keyspace, frozenset(settings.queues), settings.forward_unknown_to
+            )
         found = status.Findings(
             pool=pool,
             workload=workload,
@@ -251,10 +253,10 @@ class Reconciler:
             queues=demand.served(snapshot, settings) if snapshot else None,
             workers=snapshot.workers.values() if snapshot else (),
             blocked=blocked,
-            redis=self._redis_trouble,
-            refused=pod_problems.creation_trouble(self._children.replica_set, bool(workload.old)),
+            redis=self._redis_problem,
+            refused=pod_problems.creation_problem(self._children.replica_set, bool(workload.old)),
             stalled=pod_problems.past_deadline(deployment, workload.revision),
-            rivals=self._shared.claims.stake(self._key, claim),
+            overlaps=self._shared.claims.register(self._key, claim),
             secrets=self._connection.secrets,
         )
         before = self._publisher.written

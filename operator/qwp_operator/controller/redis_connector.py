@@ -4,24 +4,24 @@ import dataclasses
 
 from qwp.errors import RedisAuthError, RedisError, RedisUnavailableError, SettingError
 from qwp_operator.kube.client import Kube
-from qwp_operator.policy.pod_problems import Trouble
-from qwp_operator.queues.access import Access, SecretError, Secrets, digest, qualify
+from qwp_operator.policy.pod_problems import Problem
+from qwp_operator.queues.access import RedisAccess, SecretError, Secrets, digest, qualify
 from qwp_operator.spec import Pool
 
 _REREAD_EVERY = 20  # seconds between readings of the Secrets
 _REREAD_IN_TROUBLE = 3
 
 
-class Connection:
+class RedisConnector:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         self._read_at = 0.0
         self._generation = 0
         self._used: list[bytes] = []
-        self.access: Access | None = None
-        self.trouble: Trouble | None = None
+        self.access: RedisAccess | None = None
+        self.problem: Problem | None = None
         """Why there is no access."""
-        self.missing: Trouble | None = None
+        self.missing: Problem | None = None
         """A Secret without which pods could not start."""
         self.digest = ""
         self.tls_files: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ class Connection:
             if pool.spec.db_metrics:
                 secrets.text(pool.spec.db_metrics.url_from)
         except SecretError as error:
-            missing = Trouble("SecretMissing", str(error))
+            missing = Problem("SecretMissing", str(error))
         self._generation, self._read_at, self.missing = pool.generation, now, missing
         if credentials is None:
             self._lose(missing)
@@ -55,25 +55,25 @@ class Connection:
             inputs = credentials, pool.settings.key_prefix, pool.settings.push_side
             if self.access is None or self.access.inputs != inputs:
                 self._lose(None)
-                self.access = Access(*inputs)
+                self.access = RedisAccess(*inputs)
         except SettingError as error:
-            self._lose(redis_trouble(error))
+            self._lose(redis_problem(error))
 
     def close(self) -> None:
         self._lose(None)
 
-    def _lose(self, trouble: Trouble | None) -> None:
+    def _lose(self, problem: Problem | None) -> None:
         if self.access:
             self.access.close()
-        self.access, self.trouble = None, trouble
+        self.access, self.problem = None, problem
 
 
-def redis_trouble(error: RedisError | SettingError | ValueError) -> Trouble:
+def redis_problem(error: RedisError | SettingError | ValueError) -> Problem:
     if isinstance(error, RedisAuthError):
-        return Trouble("RedisAuthFailed", str(error))
+        return Problem("RedisAuthFailed", str(error))
     if isinstance(error, RedisUnavailableError):
-        return Trouble("RedisUnreachable", str(error))
+        return Problem("RedisUnreachable", str(error))
     if isinstance(error, RedisError):
-        return Trouble("RedisRefused", str(error))
+        return Problem("RedisRefused", str(error))
     # A bad setting, a host name that DNS cannot hold, or a reply from something that is not Redis.
-    return Trouble("InvalidRedisSettings", f"spec.redis cannot be used: {error}")
+    return Problem("InvalidRedisSettings", f"spec.redis cannot be used: {error}")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from qwp_operator.kube.client import ApiError, Kube
 from qwp_operator.policy import manifests
-from qwp_operator.policy.pod_problems import Trouble
+from qwp_operator.policy.pod_problems import Problem
 from qwp_operator.policy.workload import (
     DELETION_COST,
     LOWEST_COST,
@@ -20,7 +20,7 @@ KINDS = ("deployments", "replicasets", "pods")
 _RETRY_REJECTED = 30  # seconds: an admission policy may have changed
 
 
-class Children:
+class PoolDeployment:
     def __init__(self, kube: Kube, namespace: str, name: str) -> None:
         self._kube, self._namespace, self._name = kube, namespace, name
         self._selector = manifests.selector_text(manifests.selector(name))
@@ -28,7 +28,7 @@ class Children:
         self._pods: tuple[Pod, ...] = ()
         self._applied: tuple[Json, Json] | None = None
         """The manifest last applied, and the spec that the API server made of it."""
-        self._rejected: tuple[Json, Trouble, float] | None = None
+        self._rejected: tuple[Json, Problem, float] | None = None
         self.deployment: Json | None = None
         self.workload = Workload()
 
@@ -49,7 +49,7 @@ class Children:
         if kinds:
             self._summarise()
 
-    def conform(self, manifest: Json, now: float) -> Trouble | None:
+    def conform(self, manifest: Json, now: float) -> Problem | None:
         """Make the Deployment match, at its present size. Says why if Kubernetes will not."""
         if self._matches(manifest):
             return None
@@ -61,9 +61,9 @@ class Children:
             # A field that the schema lacks is answered with 500.
             if error.code not in (400, 403, 422) and "typed patch object" not in str(error):
                 raise
-            trouble = Trouble("DeploymentRejected", f"Kubernetes rejects the Deployment: {error}")
-            self._rejected = manifest, trouble, now + _RETRY_REJECTED
-            return trouble
+            problem = Problem("DeploymentRejected", f"Kubernetes rejects the Deployment: {error}")
+            self._rejected = manifest, problem, now + _RETRY_REJECTED
+            return problem
         return None
 
     def resize(self, replicas: int) -> None:
@@ -77,11 +77,11 @@ class Children:
             }
         )
 
-    def cheapen(self, uids: Collection[str]) -> None:
+    def set_deletion_cost(self, uids: Collection[str]) -> None:
         """Give these pods, and no others, the lowest deletion cost."""
         for pod in self.workload.active:
-            if pod.cheapest != (pod.uid in uids):
-                cost = {DELETION_COST: None if pod.cheapest else LOWEST_COST}
+            if pod.lowest_cost != (pod.uid in uids):
+                cost = {DELETION_COST: None if pod.lowest_cost else LOWEST_COST}
                 try:
                     body = {"metadata": {"annotations": cost}}
                     self._kube.patch("pods", self._namespace, pod.name, body)

@@ -16,7 +16,7 @@ _COUNTS_EVERY = 2  # seconds between writes that change only job counts
 _WARN_AGAIN_AFTER = 60  # Kubernetes does not fold repeated Events
 
 
-class Publisher:
+class StatusWriter:
     def __init__(self, kube: Kube, body: Json) -> None:
         self._kube = kube
         self._type = {"apiVersion": f"{GROUP}/{VERSION}", "kind": KIND}

@@ -10,14 +10,16 @@ from typing import Any
 
 import kopf
 
-from qwp_operator.controller.pool_manager import Fleet
+from qwp_operator.controller.pool_manager import PoolManager
 from qwp_operator.policy import manifests
 from qwp_operator.spec import GROUP, PLURAL, VERSION
 
 _CHILDREN = (("apps", "v1", "deployments"), ("apps", "v1", "replicasets"), ("", "v1", "pods"))
 
 
-async def watch(fleet: Fleet, namespaces: Collection[str], until: asyncio.Future[None]) -> None:
+async def watch(
+    manager: PoolManager, namespaces: Collection[str], until: asyncio.Future[None]
+) -> None:
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True  # it would need rights across the cluster
@@ -30,12 +32,12 @@ async def watch(fleet: Fleet, namespaces: Collection[str], until: asyncio.Future
     async def pool_changed(event: kopf.RawEvent, **_: Any) -> None:
         meta: Any = event["object"]["metadata"]
         version = None if event["type"] == "DELETED" else (meta["uid"], meta["generation"])
-        fleet.pool_changed((meta["namespace"], meta["name"]), version)
+        manager.pool_changed((meta["namespace"], meta["name"]), version)
 
     async def child_changed(event: kopf.RawEvent, resource: kopf.Resource, **_: Any) -> None:
         meta: Any = event["object"]["metadata"]
         pool = meta.get("labels", {}).get(manifests.POOL_LABEL, meta["name"])
-        fleet.child_changed((meta["namespace"], pool), resource.plural)
+        manager.child_changed((meta["namespace"], pool), resource.plural)
 
     for child in _CHILDREN:
         settings.watching.label_selectors[child] = manifests.selector_text(manifests.MANAGED)

@@ -15,40 +15,40 @@ _URL_PASSWORD = re.compile(r"(://(?:[^\s:/@]*:)?)\S*@")  # redis://secret@host h
 _LONGEST_MESSAGE = 900  # an Event's message may hold 1024 bytes
 
 
-class Trouble(NamedTuple):
+class Problem(NamedTuple):
     reason: str
     message: str
 
 
-def pod_trouble(status: Json) -> Trouble | None:
+def pod_problem(status: Json) -> Problem | None:
     """Why a pod is not ready, unless it is simply starting."""
     for condition in status.get("conditions", ()):
         if condition.get("reason") == "Unschedulable":
-            return Trouble("Unschedulable", f"No node can take a pod: {condition.get('message')}")
+            return Problem("Unschedulable", f"No node can take a pod: {condition.get('message')}")
     for container in (
         *status.get("initContainerStatuses", ()),
         *status.get("containerStatuses", ()),
     ):
-        if not container.get("ready") and (found := _container_trouble(container)):
+        if not container.get("ready") and (found := _container_problem(container)):
             return found
     return None
 
 
-def _container_trouble(container: Json) -> Trouble | None:
+def _container_problem(container: Json) -> Problem | None:
     name, state = container["name"], container.get("state", {})
     waiting = state.get("waiting", {})
     detail = waiting.get("message") or waiting.get("reason")
     if waiting.get("reason") in _PULL_FAILURES:
-        return Trouble("ImagePullFailed", f"Cannot pull {container.get('image')}: {detail}")
+        return Problem("ImagePullFailed", f"Cannot pull {container.get('image')}: {detail}")
     if waiting.get("reason") in _START_FAILURES:
-        return Trouble("ContainerCannotStart", f"Container {name} cannot start: {detail}")
+        return Problem("ContainerCannotStart", f"Container {name} cannot start: {detail}")
     ended = state.get("terminated") or container.get("lastState", {}).get("terminated")
     if not ended:
         return None
     if ended.get("reason") == "OOMKilled":
-        return Trouble("OutOfMemory", f"Container {name} was killed at its memory limit.")
+        return Problem("OutOfMemory", f"Container {name} was killed at its memory limit.")
     said = _last_words(ended.get("message", ""))
-    return Trouble(
+    return Problem(
         "ContainerCrashing",
         f"Container {name} exited with code {ended.get('exitCode')}"
         + (f": {said}" if said else "."),
@@ -62,7 +62,7 @@ def _last_words(log: str) -> str:
     return line
 
 
-def creation_trouble(replica_set: Json, rolling: bool) -> Trouble | None:
+def creation_problem(replica_set: Json, rolling: bool) -> Problem | None:
     """Why pods are not being created. The Deployment's copy of this outlives a mended template."""
     for condition in replica_set.get("status", {}).get("conditions", ()):
         if condition["type"] != "ReplicaFailure" or condition.get("reason") != "FailedCreate":
@@ -70,23 +70,23 @@ def creation_trouble(replica_set: Json, rolling: bool) -> Trouble | None:
         # Without the pod's random name, the message stays the same from try to try.
         cause = re.sub(r'^pods? "[^"]*" is (forbidden|invalid): ', "", condition.get("message", ""))
         if "exceeded quota" not in cause:
-            return Trouble("PodsRefused", f"Kubernetes refuses the pods: {cause}")
+            return Problem("PodsRefused", f"Kubernetes refuses the pods: {cause}")
         advice = (
             "A rollout needs room for one more pod. Raise the quota, "
             "or lower scaling.maxReplicas (or replicas) below the number of pods until it is done."
             if rolling
             else "Raise the quota, or lower scaling.maxReplicas or resources."
         )
-        return Trouble("QuotaExceeded", f"{advice} Kubernetes says: {cause}")
+        return Problem("QuotaExceeded", f"{advice} Kubernetes says: {cause}")
     return None
 
 
-def past_deadline(deployment: Json, revision: str) -> Trouble | None:
+def past_deadline(deployment: Json, revision: str) -> Problem | None:
     for condition in deployment.get("status", {}).get("conditions", ()):
         # The message names a ReplicaSet, which for a moment after an edit is the earlier one.
         current = revision and revision in condition.get("message", "")
         if current and condition.get("reason") == "ProgressDeadlineExceeded":
-            return Trouble(
+            return Problem(
                 "RolloutStalled",
                 "New pods have not become ready in ten minutes. See their logs and events.",
             )

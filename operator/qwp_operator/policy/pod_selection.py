@@ -38,7 +38,9 @@ def choose(
     return starting + ready[: max(len(ready) - desired, 0)]
 
 
-def to_cheapen(workload: Workload, chosen: Collection[Pod], held: Mapping[str, int]) -> set[str]:
+def to_delete_first(
+    workload: Workload, chosen: Collection[Pod], held: Mapping[str, int]
+) -> set[str]:
     """The pods that should carry the lowest cost. `held` was read as the markers were set."""
     # Kubernetes does not wait for us in a rollout, so there a draining pod is the best choice too.
     rolling = bool(workload.old)
@@ -49,7 +51,7 @@ def to_cheapen(workload: Workload, chosen: Collection[Pod], held: Mapping[str, i
 
 def safe_size(workload: Workload, desired: int, empty: Collection[str]) -> int:
     """How far `replicas` can fall now, such that Kubernetes stops only marked, empty pods."""
-    first_to_go = [pod for pod in workload.active if pod.cheapest or not pod.ready]
-    if not all(pod.cheapest and pod.uid in empty for pod in first_to_go):
+    first_to_go = [pod for pod in workload.active if pod.lowest_cost or not pod.ready]
+    if not all(pod.lowest_cost and pod.uid in empty for pod in first_to_go):
         first_to_go = []
     return max(desired, min(workload.replicas, len(workload.active) - len(first_to_go)))

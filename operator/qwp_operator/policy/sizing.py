@@ -22,7 +22,7 @@ class Observation:
 
 
 @dataclass(frozen=True)
-class History:
+class SizeHistory:
     peaks: tuple[tuple[float, int], ...] | None = None
     """(when, size wanted), largest and oldest first. None before the first decision."""
     unreadable_since: float | None = None
@@ -33,7 +33,7 @@ class Decision:
     replicas: int
     code: str
     reason: str
-    history: History
+    history: SizeHistory
     capped: bool = False
     """The work calls for more than maxReplicas."""
 
@@ -44,14 +44,14 @@ class _Size(NamedTuple):
     reason: str
 
 
-def decide(policy: Spec, observation: Observation, history: History, now: float) -> Decision:
+def decide(policy: Spec, observation: Observation, history: SizeHistory, now: float) -> Decision:
     scaling, current, demand = policy.scaling, observation.replicas, observation.demand
     unreadable_since = None
     if demand is None:
         unreadable_since = now if history.unreadable_since is None else history.unreadable_since
 
     if order := _ordered(policy):
-        return Decision(*order, History(((now, order.replicas),), unreadable_since))
+        return Decision(*order, SizeHistory(((now, order.replicas),), unreadable_since))
 
     if demand is not None:
         size = _for_demand(scaling, demand, current)
@@ -90,7 +90,7 @@ def decide(policy: Spec, observation: Observation, history: History, now: float)
         if min(floor.replicas, scaling.max_replicas) > size.replicas:
             size = floor._replace(replicas=min(floor.replicas, scaling.max_replicas))
     return Decision(
-        size.replicas, size.code, f"{size.reason}.", History(peaks, unreadable_since), capped
+        size.replicas, size.code, f"{size.reason}.", SizeHistory(peaks, unreadable_since), capped
     )
 
 

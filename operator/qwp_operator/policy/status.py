@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from qwp.config.settings import PROTOCOL
 from qwp.store import QueueView, WorkerView
 from qwp_operator.policy import manifests
-from qwp_operator.policy.pod_problems import Trouble, fit_to_show
+from qwp_operator.policy.pod_problems import Problem, fit_to_show
 from qwp_operator.policy.sizing import Decision
 from qwp_operator.policy.workload import Workload
 from qwp_operator.spec import Condition, Pool, Status
@@ -27,13 +27,13 @@ class Findings:
     queues: Mapping[str, QueueView] | None
     """None while Redis cannot be read."""
     workers: Collection[WorkerView] = ()
-    blocked: Trouble | None = None
+    blocked: Problem | None = None
     """Why the Deployment cannot be made to match the spec."""
-    redis: Trouble | None = None
-    refused: Trouble | None = None
+    redis: Problem | None = None
+    refused: Problem | None = None
     """Why Kubernetes creates no pods."""
-    stalled: Trouble | None = None
-    rivals: Mapping[str, str] = field(default_factory=dict)
+    stalled: Problem | None = None
+    overlaps: Mapping[str, str] = field(default_factory=dict)
     """Other pools on the same queues, each with one such queue."""
     secrets: Collection[str] = ()
 
@@ -56,7 +56,7 @@ def build(found: Findings, before: Status, now: str) -> Status:
     workload, decision = found.workload, found.decision
     proven = ready_revision(workload, before.ready_revision)
     rolling = rolling_out(workload, proven, decision.replicas)
-    pods = next((pod.trouble for pod in workload.new if pod.trouble), found.refused)
+    pods = next((pod.problem for pod in workload.new if pod.problem), found.refused)
     stuck = (pods or found.stalled) if rolling else None
     # One bad pod among working ones limits the pool; it does not make it unready.
     working = any(pod.ready for pod in workload.new)
@@ -88,13 +88,13 @@ def build(found: Findings, before: Status, now: str) -> Status:
     return replace(status, **counts)
 
 
-def unmanaged(trouble: Trouble, generation: int, before: Status, now: str) -> Status:
+def unmanaged(problem: Problem, generation: int, before: Status, now: str) -> Status:
     """The status of a pool that the operator must leave alone."""
-    unknown: _Verdict = ("Unknown", trouble.reason, "The pool is not being managed.")
+    unknown: _Verdict = ("Unknown", problem.reason, "The pool is not being managed.")
     verdicts: dict[str, _Verdict] = {
-        "Ready": ("False", *trouble),
+        "Ready": ("False", *problem),
         "RedisReachable": unknown,
-        "Progressing": ("False", *trouble),
+        "Progressing": ("False", *problem),
         "ScalingLimited": unknown,
     }
     return replace(
@@ -106,17 +106,17 @@ def unmanaged(trouble: Trouble, generation: int, before: Status, now: str) -> St
     )
 
 
-def _ready(found: Findings, before: Status, pods: Trouble | None, proven: str) -> _Verdict:
+def _ready(found: Findings, before: Status, pods: Problem | None, proven: str) -> _Verdict:
     broken_queue = next(
         (
-            Trouble("QueueUnreadable", f"Queue {name}: {view.error}")
+            Problem("QueueUnreadable", f"Queue {name}: {view.error}")
             for name, view in (found.queues or {}).items()
             if view.error
         ),
         None,
     )
-    if trouble := found.blocked or found.redis or pods or _too_old(found, before) or broken_queue:
-        return "False", trouble.reason, trouble.message
+    if problem := found.blocked or found.redis or pods or _too_old(found, before) or broken_queue:
+        return "False", problem.reason, problem.message
     workload = found.workload
     if any(pod.ready for pod in workload.active):
         return "True", "Running", "Workers are ready."
@@ -129,14 +129,14 @@ def _ready(found: Findings, before: Status, pods: Trouble | None, proven: str) -
     return "False", "Starting", "Waiting for the first pod of this revision to be ready."
 
 
-def _too_old(found: Findings, before: Status) -> Trouble | None:
+def _too_old(found: Findings, before: Status) -> Problem | None:
     new = {pod.uid for pod in found.workload.new}
     workers = [worker for worker in found.workers if worker.pod in new]
     if not workers:
         # The image has not got any younger because its pods are gone.
         last = before.condition("Ready")
         same = last and last.reason == _TOO_OLD and before.revision == found.workload.revision
-        return Trouble(last.reason, last.message) if last and same else None
+        return Problem(last.reason, last.message) if last and same else None
     unknown = {name for worker in workers for name in worker.unknown_settings}
     if unknown:
         # Other QUEUE_* variables may well be the application's own.
@@ -145,15 +145,15 @@ def _too_old(found: Findings, before: Status) -> Trouble | None:
     advice = "Rebuild the image on a newer worker"
     if unknown:
         ignored = ", ".join(sorted(unknown))
-        return Trouble(_TOO_OLD, f"The workers ignore {ignored}. {advice}, or unset the field.")
+        return Problem(_TOO_OLD, f"The workers ignore {ignored}. {advice}, or unset the field.")
     if (oldest := min(worker.protocol for worker in workers)) < PROTOCOL:
-        return Trouble(_TOO_OLD, f"The workers speak protocol {oldest}, not {PROTOCOL}. {advice}.")
+        return Problem(_TOO_OLD, f"The workers speak protocol {oldest}, not {PROTOCOL}. {advice}.")
     return None
 
 
-def _progressing(workload: Workload, rolling: bool, trouble: Trouble | None) -> _Verdict:
-    if trouble:
-        return "False", trouble.reason, trouble.message
+def _progressing(workload: Workload, rolling: bool, problem: Problem | None) -> _Verdict:
+    if problem:
+        return "False", problem.reason, problem.message
     if not rolling:
         return "False", "UpToDate", "No pod runs an earlier revision."
     if workload.old:
@@ -163,14 +163,16 @@ def _progressing(workload: Workload, rolling: bool, trouble: Trouble | None) -> 
     return "True", "RollingOut", "Waiting for a pod of the new revision to be ready."
 
 
-def _limited(found: Findings, pods: Trouble | None) -> _Verdict:
+def _limited(found: Findings, pods: Problem | None) -> _Verdict:
     if pods:
         return "True", pods.reason, pods.message
     if found.decision.capped:
         most = found.pool.spec.scaling.max_replicas
         return "True", "AtMaximum", f"The work calls for more than maxReplicas ({most})."
-    if found.rivals:
-        shared = "; ".join(f"pool {pool} also serves {name}" for pool, name in found.rivals.items())
+    if found.overlaps:
+        shared = "; ".join(
+            f"pool {pool} also serves {name}" for pool, name in found.overlaps.items()
+        )
         return (
             "True",
             "QueueShared",
@@ -196,10 +198,10 @@ def only_counts_differ(before: Status, after: Status) -> bool:
     return same_counts == before
 
 
-def new_warnings(before: Status, after: Status) -> list[Trouble]:
+def new_warnings(before: Status, after: Status) -> list[Problem]:
     """Troubles that have just appeared, for Events."""
 
-    def troubles(status: Status) -> dict[str, str]:
+    def problems(status: Status) -> dict[str, str]:
         return {
             condition.reason: condition.message
             for condition in status.conditions
@@ -208,5 +210,5 @@ def new_warnings(before: Status, after: Status) -> list[Trouble]:
             and condition.reason not in ("Starting", "AtMaximum")
         }
 
-    known = troubles(before)
-    return [Trouble(*found) for found in troubles(after).items() if found[0] not in known]
+    known = problems(before)
+    return [Problem(*found) for found in problems(after).items() if found[0] not in known]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from qwp_operator.policy.pod_problems import Trouble, pod_trouble
+from qwp_operator.policy.pod_problems import Problem, pod_problem
 from qwp_operator.spec import CONTAINER, Json
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -20,13 +20,13 @@ class Pod:
     stopping: bool = False
     """Deleted or finished: it no longer counts as a replica, but may still be draining."""
     finished: bool = False
-    cheapest: bool = False
+    lowest_cost: bool = False
     """It carries the lowest deletion cost."""
     running: bool = True
     """The worker container is running."""
     death: str = ""
     """Why the worker container last ended, if it ever has."""
-    trouble: Trouble | None = None
+    problem: Problem | None = None
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,10 @@ def read_pod(body: Json) -> Pod:
         ready=ready,
         stopping=finished or "deletionTimestamp" in meta,
         finished=finished,
-        cheapest=meta.get("annotations", {}).get(DELETION_COST) == LOWEST_COST,
+        lowest_cost=meta.get("annotations", {}).get(DELETION_COST) == LOWEST_COST,
         running="running" in state and not finished,
         death=ended.get("reason", "Error") if ended or finished else "",
-        trouble=None if ready else pod_trouble(status),
+        problem=None if ready else pod_problem(status),
     )
 
 

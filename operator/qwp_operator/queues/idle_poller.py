@@ -28,7 +28,7 @@ def _work(view: QueueView) -> tuple[object, ...]:
     return view.paused or (view.pending, view.due, view.orphaned, view.requeue_due), view.error
 
 
-class Lookouts:
+class IdlePoller:
     """One thread for each Redis, so that one that hangs delays no other."""
 
     def __init__(self) -> None:
@@ -76,7 +76,7 @@ def _look(watches: list[Watch]) -> None:
     views: dict[str, QueueView] = {}
     try:
         for start in range(0, len(names), _QUEUES_PER_CALL):
-            views |= store.look(
+            views |= store.snapshot(
                 names[start : start + _QUEUES_PER_CALL], due_within, _NO_POOL
             ).queues
     except (RedisError, ValueError):

@@ -156,7 +156,7 @@ def move_for(action: Action, data: bytes) -> Move | None:
     """None for retrying an unreadable entry, which no handler could run."""
     if action == "delete":
         return Move("delete")
-    body = retry.afresh(data)
+    body = retry.reset_attempts(data)
     return None if body is None else Move("retry", body)
 
 

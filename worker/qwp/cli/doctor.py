@@ -85,7 +85,7 @@ def _examine_redis(
     if version.level == "error":
         return
     known = store.queues.discover()
-    snapshot = store.look(settings.queues)
+    snapshot = store.snapshot(settings.queues)
     if not known:
         yield diagnosis.no_queues(info, survey.prefixes())
         return

@@ -35,7 +35,7 @@ def look_up(store: Store, queue: str) -> QueueView:
     if queue == "*":
         raise SettingError("* means every queue only in --queues: name the queue")
     try:
-        view = store.look([queue]).queues[queue]
+        view = store.snapshot([queue]).queues[queue]
     except UnicodeEncodeError:
         raise SettingError("the name of the queue is not UTF-8") from None
     if view == QueueView() and queue not in store.queues.known():

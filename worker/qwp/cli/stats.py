@@ -40,9 +40,9 @@ def stats(settings: Settings, queues: tuple[str, ...], watch: bool, as_json: boo
         with contextlib.suppress(KeyboardInterrupt):
             _watch(store, queues, as_json)
     elif as_json:
-        say_json(_as_data(store.look(queues)))
+        say_json(_as_data(store.snapshot(queues)))
     else:
-        click.echo(_as_text(store, store.look(queues), None))
+        click.echo(_as_text(store, store.snapshot(queues), None))
 
 
 def _watch(store: Store, queues: tuple[str, ...], as_json: bool) -> None:
@@ -51,7 +51,7 @@ def _watch(store: Store, queues: tuple[str, ...], as_json: bool) -> None:
         try:
             if not queues and time.monotonic() >= scan_at:
                 scan_at = time.monotonic() + store.queues.scan_step()
-            snapshot = store.look(queues)
+            snapshot = store.snapshot(queues)
         except RedisError as error:  # an incident is when Redis comes and goes
             say(f"{error}; trying again", err=True)
         else:

@@ -20,7 +20,7 @@ def workers(settings: Settings, as_json: bool) -> None:
     Restart them with `qwp worker --restart`.
     """
     store = Store(settings)
-    snapshot = store.look()
+    snapshot = store.snapshot()
     running = activity.running_jobs(store, snapshot)
     listed = activity.workers_in_order(snapshot)
     if as_json:

@@ -58,7 +58,7 @@ class _Place(NamedTuple):
 @blueprint.get("/failed")
 def listing() -> str | Response:
     site, place = current(), _Place.asked()
-    snapshot = site.store.look()
+    snapshot = site.store.snapshot()
     queues = {name: view for name, view in snapshot.queues.items() if view.failed or view.exhausted}
     if not place.queue:
         if not queues:
@@ -116,7 +116,7 @@ def change_chosen(action: Action) -> Response:
     keys = (request.args.getlist("key") or request.form.getlist("key"))[:_PAGE]
     found = site.index.fetch(place.queue, place.kind, keys)
     moves = [(entry, move) for entry in found if (move := failures.move_for(action, entry.data))]
-    done = site.store.failed.refile(place.queue, place.kind, moves)
+    done = site.store.failed.move_failed(place.queue, place.kind, moves)
     return _report(place, action, len(set(keys)), done, len(found) - len(moves))
 
 

@@ -38,7 +38,7 @@ def _throughput(snapshot: Snapshot, queue: str | None) -> dict[str, Any]:
 
 @blueprint.get("/")
 def overview() -> str:
-    snapshot = current().store.look()
+    snapshot = current().store.snapshot()
     failed, worst = max(((v.failed, name) for name, v in snapshot.queues.items()), default=(0, ""))
     if failed:
         current().index.prepare(worst, "failed")
@@ -51,7 +51,7 @@ def queue() -> str:
     store = site.store
     if name not in store.queues.known():
         flask.abort(404, f"There is no queue named {name}.")
-    snapshot = store.look([name])
+    snapshot = store.snapshot([name])
     view = snapshot.queues[name]
     pending, delayed = [], []
     if not view.error:
@@ -96,7 +96,7 @@ def set_paused(action: str) -> Response:
 @blueprint.get("/workers")
 def workers() -> str:
     store = current().store
-    snapshot = store.look()
+    snapshot = store.snapshot()
     running = activity.running_jobs(store, snapshot)
     return render_template("workers.html", snapshot=snapshot, running=running)
 
@@ -104,7 +104,7 @@ def workers() -> str:
 @blueprint.post("/restart")
 def restart() -> Response:
     store, worker_id = current().store, request.args["worker"]
-    worker = store.look().workers.get(worker_id)
+    worker = store.snapshot().workers.get(worker_id)
     if worker and store.workers.restart(worker_id):
         return changed(f"Asked {worker.name} to restart.", link(".workers"))
     return changed("That worker is no longer running.", link(".workers"))

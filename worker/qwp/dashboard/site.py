@@ -40,7 +40,7 @@ class Site:
                 if (now := time.monotonic()) >= sample_at:
                     sample_at = now + SAMPLE_EVERY
                     self.index.forget_unused()
-                    self.history.record(self.store.look())
+                    self.history.record(self.store.snapshot())
             time.sleep(max(min(scan_at, sample_at) - time.monotonic(), 0))
 
 

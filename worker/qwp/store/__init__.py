@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from qwp.config.settings import Settings
-from qwp.store.connection import Link
+from qwp.store.connection import RedisConnection
 from qwp.store.exchange import Exchange
 from qwp.store.failed import Failed
 from qwp.store.pushes import Pushes
@@ -18,32 +18,32 @@ class Store:
     """Connects on first use. `timeout` is for a store whose calls block for longer than usual."""
 
     def __init__(self, settings: Settings, timeout: float | None = None) -> None:
-        self._link = link = Link(settings, timeout)
-        self.address = repr(link.address)  # without the password
-        self.pushes = Pushes(link)
-        self.queues = Queues(link)
-        self.workers = Workers(link)
-        self.failed = Failed(link)
+        self._redis = redis = RedisConnection(settings, timeout)
+        self.address = repr(redis.address)  # without the password
+        self.pushes = Pushes(redis)
+        self.queues = Queues(redis)
+        self.workers = Workers(redis)
+        self.failed = Failed(redis)
 
     def exchange(self, worker: str, executor: int) -> Exchange:
-        return Exchange(self._link, worker, executor)
+        return Exchange(self._redis, worker, executor)
 
-    def look(
+    def snapshot(
         self, queues: Sequence[str] = (), due_within: float = 0.0, pool: str | None = None
     ) -> Snapshot:
         """These queues, or every known one, and the workers of `pool`, or all of them."""
         request: dict[str, object] = {"queues": queues, "due_within": due_within}
         if pool is not None:
             request["pool"] = pool
-        return read_snapshot(self._link.run("look", request))
+        return read_snapshot(self._redis.run("snapshot", request))
 
     def server_info(self) -> dict[str, str]:
         """INFO, which also answers where CONFIG is disabled."""
-        lines = self._link.call("INFO").decode(errors="replace").splitlines()
+        lines = self._redis.call("INFO").decode(errors="replace").splitlines()
         return {name: value for name, _, value in (line.partition(":") for line in lines) if value}
 
     def close(self) -> None:
-        self._link.close()
+        self._redis.close()
 
 
 def eviction_warning(info: dict[str, str]) -> str | None:

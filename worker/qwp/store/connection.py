@@ -52,7 +52,7 @@ def _pack(*words: bytes) -> bytes:
     return b"*%d\r\n" % len(words) + b"".join([b"$%d\r\n%b\r\n" % (len(w), w) for w in words])
 
 
-class Link:
+class RedisConnection:
     """Safe to share between threads, and across a fork."""
 
     def __init__(self, settings: Settings, timeout: float | None = None) -> None:

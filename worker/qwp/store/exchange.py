@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from qwp.job import MAX_BYTES
-from qwp.store.connection import Link
+from qwp.store.connection import RedisConnection
 from qwp.store.queues import Queues
 
 
@@ -48,19 +48,19 @@ read_reply = msgspec.json.Decoder(Reply, strict=False).decode
 class Exchange:
     """One executor's numbered calls. After an error, send the same call again."""
 
-    def __init__(self, link: Link, worker: str, executor: int) -> None:
-        self._link, self._worker, self._executor = link, worker, executor
+    def __init__(self, redis: RedisConnection, worker: str, executor: int) -> None:
+        self._redis, self._worker, self._executor = redis, worker, executor
         self._call, self._turn, self._known_queues = 1, 0, 0
-        self._serve(link.settings.queues)
+        self._serve(redis.settings.queues)
 
     def _serve(self, queues: Sequence[str]) -> None:
-        settings = self._link.settings
+        settings = self._redis.settings
         self.queues = [queue for queue in queues if queue != settings.forward_unknown_to]
         limits = {queue: (jobs, s * 1000) for queue, (jobs, s) in settings.rate_limits.items()}
         fair, every = settings.queue_order == "fair", not settings.queues
         who = self._worker, str(self._executor), settings.pool, settings.pod
-        seat = *who, self.queues, limits, fair, every, MAX_BYTES
-        self._seat = msgspec.Raw(msgspec.json.encode(seat))
+        consumer = *who, self.queues, limits, fair, every, MAX_BYTES
+        self._consumer = msgspec.Raw(msgspec.json.encode(consumer))
 
     def call(
         self, settlements: Sequence[Settlement], want: int, audit: bool = False
@@ -76,11 +76,11 @@ class Exchange:
                 done.setdefault(settlement.queue, []).append(settlement.token)
             else:
                 others.append(settlement)
-        request = self._seat, str(self._call), want, self._turn, audit, done, others
-        answer, *jobs = self._link.run("exchange", request)
+        request = self._consumer, str(self._call), want, self._turn, audit, done, others
+        answer, *jobs = self._redis.run("exchange", request)
         reply = read_reply(answer)
         if reply.known_queues is not None and reply.known_queues != self._known_queues:
-            self._serve(Queues(self._link).known())
+            self._serve(Queues(self._redis).known())
             self._known_queues = reply.known_queues
             reply.wait = 0
         self._call += 1

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from qwp.store.connection import Link
+from qwp.store.connection import RedisConnection
 
 Kind = Literal["failed", "exhausted"]
 
@@ -25,31 +25,31 @@ class Move(NamedTuple):
 
 
 class Failed:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, redis: RedisConnection) -> None:
+        self._redis = redis
 
     def length(self, queue: str, kind: Kind) -> int:
-        return int(self._link.call("LLEN", self._link.key(kind, queue)))
+        return int(self._redis.call("LLEN", self._redis.key(kind, queue)))
 
     def page(self, queue: str, kind: Kind, start: int, count: int) -> list[Entry]:
         """Up to `count` entries, oldest first, after the `start` oldest."""
-        key, last = self._link.key(kind, queue), start + count - 1
+        key, last = self._redis.key(kind, queue), start + count - 1
         if count <= 0:
             return []
-        if self._link.settings.push_side == "left":
-            entries = self._link.call("LRANGE", key, -1 - last, -1 - start)[::-1]
+        if self._redis.settings.push_side == "left":
+            entries = self._redis.call("LRANGE", key, -1 - last, -1 - start)[::-1]
         else:
-            entries = self._link.call("LRANGE", key, start, last)
+            entries = self._redis.call("LRANGE", key, start, last)
         return [Entry(position, data) for position, data in enumerate(entries, start)]
 
-    def refile(self, queue: str, kind: Kind, moves: Sequence[tuple[Entry, Move]]) -> int:
+    def move_failed(self, queue: str, kind: Kind, moves: Sequence[tuple[Entry, Move]]) -> int:
         """Apply one batch of moves, oldest first. Returns how many entries were still there."""
         if not moves:
             return 0
         plan = [(entry.position, move.action, move.delay) for entry, move in moves]
         bodies = [body for entry, move in moves for body in (entry.data, move.body)]
         request = {"queue": queue, "kind": kind, "moves": plan}
-        return int(self._link.run("refile", request, *bodies))
+        return int(self._redis.run("move_failed", request, *bodies))
 
     def sweep(
         self,
@@ -65,8 +65,8 @@ class Failed:
         """
         unread, start = self.length(queue, kind), 0
         allowed = unread if limit is None else limit
-        end = 0 if self._link.settings.push_side == "left" else -1
-        newest = self._link.call("LINDEX", self._link.key(kind, queue), end)
+        end = 0 if self._redis.settings.push_side == "left" else -1
+        newest = self._redis.call("LINDEX", self._redis.key(kind, queue), end)
         kept: set[int] = set()  # the hashes of the entries before `start`
         while allowed and unread and (entries := self._after(queue, kind, start, kept)[:unread]):
             # If others have taken some, the count alone would run on into those that arrived.
@@ -79,7 +79,7 @@ class Failed:
                     moves.append((entry, move))
                 else:
                     kept.add(hash(entry.data))
-            moved = self.refile(queue, kind, moves)
+            moved = self.move_failed(queue, kind, moves)
             # A chosen entry has left the list, whoever moved it.
             start = entries[-1].position + 1 - len(moves)
             unread, allowed = unread - len(entries), allowed - len(moves)
@@ -111,5 +111,5 @@ class Failed:
     def claim_cycle(self, queues: Sequence[str], every: float) -> tuple[list[str], float]:
         """The queues whose requeue cycle is now ours, and the seconds until the next."""
         request = {"queues": queues, "every": max(int(every * 1000), 1)}
-        wait, *claimed = self._link.run("claim_requeue", request)
+        wait, *claimed = self._redis.run("claim_requeue", request)
         return [queue.decode(errors="replace") for queue in claimed], wait / 1000

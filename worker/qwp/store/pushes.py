@@ -5,15 +5,15 @@ import time
 from collections.abc import Sequence
 
 from qwp.errors import RedisUnavailableError
-from qwp.store.connection import Link
+from qwp.store.connection import RedisConnection
 
 _PAUSES = (0, 0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.5, 0.5)
 _PATIENCE = 10.0
 
 
 class Pushes:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, redis: RedisConnection) -> None:
+        self._redis = redis
         # (pid, sender, latest call). A sender has one push on the way at a time.
         self._senders: list[tuple[int, str, int]] = []
 
@@ -28,7 +28,7 @@ class Pushes:
         pauses, give_up_at = iter(_PAUSES), time.monotonic() + _PATIENCE
         while True:
             try:
-                twin: bytes = self._link.run("push", request, *jobs)
+                twin: bytes = self._redis.run("push", request, *jobs)
             except RedisUnavailableError:
                 pause = next(pauses, None)
                 if pause is None or time.monotonic() > give_up_at:

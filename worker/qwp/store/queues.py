@@ -10,7 +10,7 @@ import msgspec
 
 from qwp import job
 from qwp.errors import InvalidJobError
-from qwp.store.connection import Link
+from qwp.store.connection import RedisConnection
 
 log = logging.getLogger("qwp")
 
@@ -25,66 +25,66 @@ class Promotion(msgspec.Struct):
 
 
 class Queues:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, redis: RedisConnection) -> None:
+        self._redis = redis
         self._scanner = os.urandom(6).hex()
 
     def known(self) -> list[str]:
         """The registry. A queue that only PHP has pushed to is in it once a scan has met it."""
         names = []
-        for name in self._link.call("SMEMBERS", self._link.key("queues")):
+        for name in self._redis.call("SMEMBERS", self._redis.key("queues")):
             with contextlib.suppress(UnicodeDecodeError):  # no JSON job can name such a queue
                 names.append(name.decode())
         return sorted(names)
 
     def scan_step(self) -> float:
         """Take a step of the scan that all callers share. Returns the seconds until the next."""
-        _, wait = self._link.run("scan", {"scanner": self._scanner})
+        _, wait = self._redis.run("scan", {"scanner": self._scanner})
         return float(wait) / 1000
 
     def discover(self) -> list[str]:
         """Scan every key now, for a command that cannot wait for the shared scan."""
         cursor = "0"
-        while (cursor := self._link.run("scan", {"cursor": cursor})[0].decode()) != "0":
+        while (cursor := self._redis.run("scan", {"cursor": cursor})[0].decode()) != "0":
             pass
         return self.known()
 
     def set_paused(self, queue: str, paused: bool) -> bool:
         """Returns whether that was a change."""
-        return bool(self._link.run("pause", {"queue": queue, "paused": paused}))
+        return bool(self._redis.run("pause", {"queue": queue, "paused": paused}))
 
     def promote(self, queues: Sequence[str]) -> Promotion:
-        reply = self._link.run("promote", {"queues": queues, "limit": _BATCH})
+        reply = self._redis.run("promote", {"queues": queues, "limit": _BATCH})
         return msgspec.json.decode(reply.decode(errors="replace"), type=Promotion)
 
     def wait_for_job(self, queue: str, seconds: float) -> bool:
         """Block until `pending` holds a job, without taking it."""
-        key = self._link.key("pending", queue)
-        return self._link.call("BLMOVE", key, key, "RIGHT", "RIGHT", seconds) is not None
+        key = self._redis.key("pending", queue)
+        return self._redis.call("BLMOVE", key, key, "RIGHT", "RIGHT", seconds) is not None
 
     def ownerless(self, queue: str, limit: int = _BATCH, reclaim: bool = False) -> list[bytes]:
         """The oldest entries of `processing` that no worker of ours owns; a batch at most."""
         request = {"queue": queue, "limit": min(limit, _BATCH), "reclaim": reclaim}
-        return list(self._link.run("ownerless", request))
+        return list(self._redis.run("ownerless", request))
 
     def pending_ends(self, queue: str, count: int) -> tuple[list[bytes], list[bytes]]:
         """Up to `count` entries from the left of `pending`, and from its right, in list order."""
-        key = self._link.key("pending", queue)
-        left = self._link.call("LRANGE", key, 0, count - 1)
-        return left, self._link.call("LRANGE", key, -count, -1)
+        key = self._redis.key("pending", queue)
+        left = self._redis.call("LRANGE", key, 0, count - 1)
+        return left, self._redis.call("LRANGE", key, -count, -1)
 
     def delayed(self, queue: str, count: int) -> list[tuple[bytes, float]]:
         """The `count` entries of `delayed` with the lowest scores."""
-        key = self._link.key("delayed", queue)
-        flat = self._link.call("ZRANGE", key, 0, count - 1, "WITHSCORES")
+        key = self._redis.key("delayed", queue)
+        flat = self._redis.call("ZRANGE", key, 0, count - 1, "WITHSCORES")
         return list(zip(flat[::2], map(float, flat[1::2]), strict=True))
 
     def total(self, queue: str, counter: Literal["processed", "failed", "exhausted"]) -> int:
-        return job.whole(self._link.call("GET", self._link.key(f"{counter}_total", queue)), 0)
+        return job.whole(self._redis.call("GET", self._redis.key(f"{counter}_total", queue)), 0)
 
     def trim(self, queue: str, writes: int) -> int:
         """Note `writes` to the queue and apply QUEUE_MAX_LEN. Returns how many were dropped."""
-        settings = self._link.settings
+        settings = self._redis.settings
         if not settings.max_len:
             return 0
         request: dict[str, Any] = {
@@ -97,7 +97,7 @@ class Queues:
         }
         dropped = 0
         while True:
-            answer, *entries = self._link.run("trim", request)
+            answer, *entries = self._redis.run("trim", request)
             reply = msgspec.json.decode(answer)
             for kind, entry in zip(reply.get("dropped", ()), entries, strict=True):
                 _log_dropped(queue, kind, entry)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from qwp.config.settings import Settings
 from qwp.errors import RedisError
-from qwp.store.connection import Link
+from qwp.store.connection import RedisConnection
 
 _PAGE = 250
 _SCAN_STEPS = 200
@@ -14,31 +14,31 @@ _QUEUE_KEY = re.compile(rb"(.*?)queue:.+:(?:pending|processing|failed|exhausted|
 
 class Survey:
     def __init__(self, settings: Settings) -> None:
-        self._link = Link(settings)
+        self._redis = RedisConnection(settings)
 
     def pending(self, queue: str, limit: int) -> Iterator[bytes]:
         """From left to right. Of a list over `limit`, half of that from each end."""
-        key = self._link.key("pending", queue)
-        length = self._link.call("LLEN", key)
+        key = self._redis.key("pending", queue)
+        length = self._redis.call("LLEN", key)
         half = limit // 2
         for first, end in (
             [(0, length)] if length <= limit else [(0, half), (length - half, length)]
         ):
             for start in range(first, end, _PAGE):
-                yield from self._link.call("LRANGE", key, start, min(start + _PAGE, end) - 1)
+                yield from self._redis.call("LRANGE", key, start, min(start + _PAGE, end) - 1)
 
     def delayed(self, queue: str, limit: int) -> Iterator[tuple[bytes, float]]:
         """Entries and their scores, highest first, which is where a wrong unit shows."""
-        key = self._link.key("delayed", queue)
-        for start in range(0, min(self._link.call("ZCARD", key), limit), _PAGE):
-            flat = self._link.call("ZRANGE", key, start, start + _PAGE - 1, "REV", "WITHSCORES")
+        key = self._redis.key("delayed", queue)
+        for start in range(0, min(self._redis.call("ZCARD", key), limit), _PAGE):
+            flat = self._redis.call("ZRANGE", key, start, start + _PAGE - 1, "REV", "WITHSCORES")
             yield from zip(flat[::2], map(float, flat[1::2]), strict=True)
 
     def prefixes(self) -> list[str]:
         """The prefixes of whatever looks like a queue among the first 200,000 keys or so."""
         found, cursor = set(), b"0"
         for _ in range(_SCAN_STEPS):
-            cursor, keys = self._link.call("SCAN", int(cursor), "MATCH", "*queue:*", "COUNT", 1000)
+            cursor, keys = self._redis.call("SCAN", int(cursor), "MATCH", "*queue:*", "COUNT", 1000)
             found |= {match[1] for key in keys if (match := _QUEUE_KEY.fullmatch(key))}
             if cursor == b"0":
                 break
@@ -47,9 +47,9 @@ class Survey:
     def takes_snapshots(self) -> bool | None:
         """None where CONFIG is denied, as hosted services do."""
         try:
-            return any(self._link.call("CONFIG", "GET", "save")[1:])
+            return any(self._redis.call("CONFIG", "GET", "save")[1:])
         except RedisError:
             return None
 
     def close(self) -> None:
-        self._link.close()
+        self._redis.close()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from qwp.store.connection import Link
+from qwp.store.connection import RedisConnection
 from qwp.store.exchange import Reply, Settlement, read_reply
 
 ORPHAN_BATCH = 100
@@ -42,12 +42,12 @@ class Owned(NamedTuple):
 
 
 class Workers:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, redis: RedisConnection) -> None:
+        self._redis = redis
 
     def beat(self, worker: str, about: dict[str, object], state: str, executors: list[int]) -> Beat:
         """Renew the lease under which `executors` may reserve. `about` is for WorkerView."""
-        settings = self._link.settings
+        settings = self._redis.settings
         request = {
             "worker": worker,
             "lease": int(settings.lease * 1000),
@@ -58,15 +58,15 @@ class Workers:
             "queues": settings.queues,
             "about": msgspec.json.encode({**about, "queues": settings.queues}).decode(),
         }
-        return msgspec.json.decode(self._link.run("beat", request), type=Beat)
+        return msgspec.json.decode(self._redis.run("beat", request), type=Beat)
 
     def leave(self, worker: str) -> None:
-        self._link.run("leave", {"worker": worker, "queues": self._link.settings.queues})
+        self._redis.run("leave", {"worker": worker, "queues": self._redis.settings.queues})
 
     def retire(self, worker: str, executor: int) -> list[Owned]:
         """Bar an executor that has ended from reserving, and return the jobs that it owns."""
-        request = {"worker": worker, "executor": executor, "queues": self._link.settings.queues}
-        rows = self._link.run("retire", request)
+        request = {"worker": worker, "executor": executor, "queues": self._redis.settings.queues}
+        rows = self._redis.run("retire", request)
         return [Owned(q.decode(), token.decode(), data, len(rows) == 1) for q, token, data in rows]
 
     def orphans(
@@ -77,33 +77,33 @@ class Workers:
         Also the jobs of `worker` that none of its present `executors` owns.
         """
         request = {
-            "queues": self._link.settings.queues,
+            "queues": self._redis.settings.queues,
             "limit": ORPHAN_BATCH,
             "only_dead": only_dead,
             "worker": worker,
             "executors": executors,
         }
-        rows = self._link.run("orphans", request)
+        rows = self._redis.run("orphans", request)
         return [Owned(q.decode(), t.decode(), data, bool(alone)) for q, t, data, alone in rows]
 
     def settle(self, settlements: Sequence[Settlement]) -> Reply:
-        return read_reply(self._link.run("settle", settlements))
+        return read_reply(self._redis.run("settle", settlements))
 
     def running(self, queue: str) -> list[Owned]:
-        flat = self._link.call("HGETALL", self._link.key("owners", queue))
+        flat = self._redis.call("HGETALL", self._redis.key("owners", queue))
         return [
             Owned(queue, t.decode(), data) for t, data in zip(flat[::2], flat[1::2], strict=True)
         ]
 
     def restart(self, worker: str = "") -> int:
         """Ask one worker, by id or name, or all to restart. Returns how many were live."""
-        return int(self._link.run("restart", worker))
+        return int(self._redis.run("restart", worker))
 
     def stand_by(self, pool: str, pods: Iterable[str], seconds: float) -> dict[str, int]:
         """Make these the pool's marked pods, for `seconds`. Returns the jobs that each holds."""
         request = {"pool": pool, "pods": list(pods), "duration": int(seconds * 1000)}
-        return msgspec.json.decode(self._link.run("stand_by", request), type=dict[str, int])
+        return msgspec.json.decode(self._redis.run("stand_by", request), type=dict[str, int])
 
     def expire(self, worker: str) -> None:
         """The worker's container is dead: let others recover its jobs without waiting a lease."""
-        self._link.run("expire", worker)
+        self._redis.run("expire", worker)

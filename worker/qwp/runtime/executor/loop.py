@@ -12,7 +12,7 @@ from qwp.job import Job, decode
 from qwp.runtime import results
 from qwp.runtime.executor.runners import Run, Runner
 from qwp.runtime.executor.waiters import Waiters
-from qwp.runtime.ipc.messages import Orders, Report
+from qwp.runtime.ipc.messages import ExecutorConfig, Report
 from qwp.runtime.ipc.slots import Slots
 from qwp.runtime.results import Result
 from qwp.runtime.throttled_log import nag, nag_about_queues
@@ -27,7 +27,7 @@ _AUDIT_EVERY = 10.0  # a failover can bring back a job that we have settled, wit
 
 class Executor:
     def __init__(
-        self, orders: Orders, handlers: dict[str, Handler], report: Callable[[Report], None]
+        self, orders: ExecutorConfig, handlers: dict[str, Handler], report: Callable[[Report], None]
     ) -> None:
         self._settings = settings = orders.settings
         self._handlers, self._report = handlers, report

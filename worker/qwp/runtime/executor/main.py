@@ -14,7 +14,7 @@ from qwp.config.settings import DECLARATIONS, Settings
 from qwp.errors import HandlerLoadError
 from qwp.handlers import load_handlers
 from qwp.runtime.executor.loop import Executor
-from qwp.runtime.ipc.messages import Orders, Report, send
+from qwp.runtime.ipc.messages import ExecutorConfig, Report, send
 from qwp.telemetry import logs
 
 log = logging.getLogger("qwp")
@@ -56,7 +56,7 @@ def _export_for_pushes(settings: Settings) -> None:
 
 def main(orders_descriptor: int) -> None:
     pipe = os.fdopen(orders_descriptor, "rb")
-    orders = msgspec.json.decode(pipe.readline(), type=Orders)
+    orders = msgspec.json.decode(pipe.readline(), type=ExecutorConfig)
     settings = orders.settings
     _die_with_supervisor(orders.lifeline_descriptor)
     for descriptor in orders_descriptor, orders.reports_descriptor, orders.slots_descriptor:

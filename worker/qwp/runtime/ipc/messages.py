@@ -12,7 +12,7 @@ from qwp.telemetry.outcome import Outcome
 Event = Literal["recovered", "timeout", "crash", "trimmed", "forwarded"]
 
 
-class Orders(msgspec.Struct):
+class ExecutorConfig(msgspec.Struct):
     """The one line that an executor reads. When the pipe then closes, it drains."""
 
     settings: Settings
@@ -36,7 +36,7 @@ _encode = msgspec.json.Encoder().encode
 read_reports = msgspec.json.Decoder(Report).decode_lines
 
 
-def send(descriptor: int, message: Orders | Report) -> None:
+def send(descriptor: int, message: ExecutorConfig | Report) -> None:
     line = _encode(message) + b"\n"
     while line:
         line = line[os.write(descriptor, line) :]

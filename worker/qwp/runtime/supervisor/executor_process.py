@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from qwp.config.settings import Settings
 from qwp.runtime.ipc import slots
-from qwp.runtime.ipc.messages import Orders, Report, read_reports, send
+from qwp.runtime.ipc.messages import ExecutorConfig, Report, read_reports, send
 from qwp.runtime.ipc.slots import Running
 
 _READ_BYTES = 2**16
@@ -20,7 +20,7 @@ _EXIT_PATIENCE = 5.0  # for exit hooks and users' threads, or for an import that
 _SETTLE_PATIENCE = 25.0  # for a finished job's result to reach Redis
 
 
-class Child:
+class ExecutorProcess:
     def __init__(
         self,
         settings: Settings,
@@ -56,7 +56,10 @@ class Child:
             start_new_session=True,  # a group of its own, which a timeout kills whole
         )
         self.pid = self._process.pid
-        send(self._orders, Orders(settings, *identity, number, memory, reports_out, lifeline_in))
+        send(
+            self._orders,
+            ExecutorConfig(settings, *identity, number, memory, reports_out, lifeline_in),
+        )
         for descriptor in its_ends:
             os.close(descriptor)
         self._reader = threading.Thread(target=self._read_reports, daemon=True)

@@ -8,7 +8,7 @@ from qwp.runtime import results
 from qwp.runtime.ipc.messages import Report
 from qwp.runtime.results import Result
 from qwp.runtime.supervisor import recovery
-from qwp.runtime.supervisor.executor_process import Child
+from qwp.runtime.supervisor.executor_process import ExecutorProcess
 from qwp.runtime.throttled_log import nag_about_queues
 from qwp.store import Store
 from qwp.store.workers import ORPHAN_BATCH, Beat, Owned
@@ -41,7 +41,7 @@ class Lease:
         self._recover_from = 0.0
         self._search_at = 0.0
 
-    def keep(self, state: str, children: Sequence[Child]) -> float:
+    def keep(self, state: str, children: Sequence[ExecutorProcess]) -> float:
         """One round. Returns the seconds until the next."""
         lease = self._settings.lease
         executors = [child.number for child in children if not child.ended_at]

@@ -11,10 +11,10 @@ from queue import Empty, SimpleQueue
 
 from qwp.config.settings import Settings, check_for_worker
 from qwp.errors import HandlerLoadError, QueueError, RedisAuthError, RedisError
-from qwp.runtime.supervisor.executor_process import Child
+from qwp.runtime.supervisor.executor_process import ExecutorProcess
 from qwp.runtime.supervisor.lease import Lease
 from qwp.runtime.supervisor.observers import Observers
-from qwp.runtime.supervisor.periodic_task import Duty
+from qwp.runtime.supervisor.periodic_task import PeriodicTask
 from qwp.runtime.supervisor.upkeep import Upkeep
 from qwp.store import Store, eviction_warning
 from qwp.telemetry import logs
@@ -62,14 +62,14 @@ class Supervisor:
 
         self._lease = Lease(settings, store, self._identity, observers.record)
         self._upkeep = Upkeep(settings, store, observers.record)
-        self._keeper = Duty("keep the lease", self._keep_lease)
-        self._duties = [self._keeper, Duty("promote delayed jobs", self._upkeep.promote)]
+        self._keeper = PeriodicTask("keep the lease", self._keep_lease)
+        self._duties = [self._keeper, PeriodicTask("promote delayed jobs", self._upkeep.promote)]
         if not settings.queues:
-            self._duties.append(Duty("discover queues", store.queues.scan_step))
+            self._duties.append(PeriodicTask("discover queues", store.queues.scan_step))
         if settings.auto_retry_failed:
-            self._duties.append(Duty("requeue failed jobs", self._upkeep.requeue_failed))
+            self._duties.append(PeriodicTask("requeue failed jobs", self._upkeep.requeue_failed))
         if settings.burst:
-            self._duties.append(Duty("tell whether jobs are left", self._end_burst))
+            self._duties.append(PeriodicTask("tell whether jobs are left", self._end_burst))
 
     def run(self) -> str:
         """Returns why it ended."""
@@ -91,9 +91,11 @@ class Supervisor:
         log.info("worker stopped", extra={"reason": self._ending})
         return self._ending
 
-    def _spawn(self) -> Child:
+    def _spawn(self) -> ExecutorProcess:
         number = next(self._numbers)
-        return Child(self._settings, self._identity, number, self._observers.record, self._wake)
+        return ExecutorProcess(
+            self._settings, self._identity, number, self._observers.record, self._wake
+        )
 
     def _wake(self) -> None:
         self._signals.put(0)
@@ -146,7 +148,7 @@ class Supervisor:
                         self._keeper.poke()
                         self._note_end_of(child)
 
-    def _note_end_of(self, child: Child) -> None:
+    def _note_end_of(self, child: ExecutorProcess) -> None:
         if child.load_error:
             self._end("error", HandlerLoadError(child.load_error))
         elif child.crashed and not child.ready and self._state == "starting":
@@ -188,7 +190,7 @@ class Supervisor:
             self._observers.flush_soon()
 
     def _replace_ended(self, now: float) -> None:
-        def is_over(child: Child) -> bool:
+        def is_over(child: ExecutorProcess) -> bool:
             # Without Redis, an exit leaves the jobs for another worker to recover.
             unreachable = self._lease.latest is None or now - child.ended_at > _REDIS_PATIENCE
             return child.settled.is_set() or bool(child.ended_at and self._ending and unreachable)

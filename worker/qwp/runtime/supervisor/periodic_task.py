@@ -9,7 +9,7 @@ from qwp.runtime.throttled_log import nag
 _REDIS_PAUSE = 0.25
 
 
-class Duty:
+class PeriodicTask:
     """Calls `step`, which returns the seconds until it wants to be called again."""
 
     def __init__(self, purpose: str, step: Callable[[], float]) -> None:

@@ -7,11 +7,11 @@ from qwp.errors import InvalidJobError
 from qwp.job import Job, decode
 from qwp.runtime import results
 from qwp.runtime.results import Result
-from qwp.runtime.supervisor.executor_process import Child
+from qwp.runtime.supervisor.executor_process import ExecutorProcess
 from qwp.store.workers import Owned
 
 
-def after_executor(child: Child, owned: Owned, now: float) -> Result:
+def after_executor(child: ExecutorProcess, owned: Owned, now: float) -> Result:
     def judge(job: Job) -> Result:
         retry_delay = child.retry_delays.get(job.job, 0.0)
         if late := next((run for run in child.timed_out if run.token == owned.token), None):

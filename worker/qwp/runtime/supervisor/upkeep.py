@@ -1,4 +1,4 @@
-"""Upkeep that every worker shares: each function is one step of a Duty."""
+"""Upkeep that every worker shares: each function is one step of a PeriodicTask."""
 
 import logging
 from collections.abc import Callable
@@ -81,7 +81,7 @@ class Upkeep:
         return not self._has_work()
 
     def _has_work(self) -> bool:
-        queues = self._store.look(self._settings.queues).queues
+        queues = self._store.snapshot(self._settings.queues).queues
         queues.pop(self._settings.forward_unknown_to, None)
         nag_about_queues({name: queue.error for name, queue in queues.items() if queue.error})
         return any(q.owned or ((q.pending or q.due) and not q.paused) for q in queues.values())

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- A worker's heartbeat: renew its lease, and say what is asked of it.
--- request: worker, lease (ms), state, executors, pool, pod, queues, about (JSON, for `look`)
+-- request: worker, lease (ms), state, executors, pool, pod, queues, about (JSON, for `snapshot`)
 -- returns: JSON {now, restart, standby, lapsed (whether any lease has)}
 -- include request
 -- include leases

@@ -1,8 +1,8 @@
 #!lua flags=allow-oom
 -- An executor's one call: settle the jobs that it has finished, and reserve for its free slots.
--- request: {seat, call, want, turn, audit, done, settlements}
+-- request: {consumer, call, want, turn, audit, done, settlements}
 --   done: queue -> the tokens of jobs that succeeded; settlements: all the others
---   seat: {worker, executor, pool, pod, queues, limits (queue -> {jobs, ms}), fair, every, max_bytes}
+--   consumer: {worker, executor, pool, pod, queues, limits (queue -> {jobs, ms}), fair, every, max_bytes}
 -- returns: {JSON, job...}. The JSON's `taken` lists those jobs as {queue, tokens}...; see Reply.
 -- Redis takes as long to print a number as to run a command, so those for keys and tokens are text.
 -- include request
@@ -11,8 +11,8 @@
 -- include leases
 -- include markers
 -- include settle
-local seat, call, want, turn, audit, done, settlements = unpack(request)
-local worker, executor, pool, pod, queues, limits, fair, every, max_bytes = unpack(seat)
+local consumer, call, want, turn, audit, done, settlements = unpack(request)
+local worker, executor, pool, pod, queues, limits, fair, every, max_bytes = unpack(consumer)
 local now_text = time[1] .. string.sub('00000' .. time[2], -6, -4)
 local reply, result = {now = now_text, problems = {}}, {''}
 

@@ -15,7 +15,7 @@ local function oldest_since(queue)
   if #job > 1048576 then return nil end -- not worth parsing every second
   local readable, fields = pcall(cjson.decode, job)
   local created = readable and type(fields) == 'table' and fields.created_at
-  -- As text: cjson refuses to write NaN or infinity, and would fail the whole look.
+  -- As text: cjson refuses to write NaN or infinity, and would fail the whole snapshot.
   return created and string.match(tostring(created), '^[%w :.+-]+$') or nil
 end
 
