@@ -116,7 +116,7 @@ def test_a_rate_limit_holds_in_every_window(rig, client, store):
     rig.start("--queues=q", "--rate-limit=q=4/s", "--concurrency=12", "--sleep=3600")
 
     rig.wait_runs(12)
-    starts = sorted(job.order[0] for job in store.workers.running("q"))
+    starts = sorted(job.owner.reserved_at_ms for job in store.workers.running("q"))
     assert all(later - earlier >= 1000 for earlier, later in zip(starts, starts[4:], strict=False))
 
 

@@ -3,6 +3,7 @@
 import re
 import socket
 
+from qwp.protocol import WorkerInfo, WorkerState
 from tests.support.wait import wait_until
 
 POOL = "shop/emails"
@@ -33,7 +34,7 @@ def test_heartbeats_go_on_during_a_job(rig, client):
 
 
 def test_a_silent_worker_stays_visible_for_five_minutes(rig, store):
-    store.workers.beat("id", {"name": "silent"}, "working", [])
+    store.workers.beat("id", WorkerInfo(name="silent"), WorkerState.WORKING, [])
 
     def silent_for(seconds):
         last = int((rig.now() - seconds) * 1000)
@@ -44,7 +45,7 @@ def test_a_silent_worker_stays_visible_for_five_minutes(rig, store):
     assert silent_for(270) == {"silent": False}
     assert silent_for(301) == {}
     store.workers.orphans()
-    store.workers.beat("another", {}, "working", [])
+    store.workers.beat("another", WorkerInfo(), WorkerState.WORKING, [])
     assert not rig.redis.exists("qwp:worker:id")
 
 

@@ -12,6 +12,7 @@ from hypothesis import stateful, strategies
 from qwp import job as jobs
 from qwp import retry
 from qwp.config.settings import load
+from qwp.protocol import WorkerInfo, WorkerState
 from qwp.store import Store
 from qwp.store.exchange import Settlement
 from qwp.store.failed import Move
@@ -147,7 +148,9 @@ class Queue(stateful.RuleBasedStateMachine):
 
     @stateful.rule(worker=workers)
     def beat(self, worker):
-        self.store.workers.beat(worker, {}, "working", [self.executors[worker].number])
+        self.store.workers.beat(
+            worker, WorkerInfo(), WorkerState.WORKING, [self.executors[worker].number]
+        )
         self.lapsed.discard(worker)
 
     @stateful.rule(worker=workers)

@@ -1,5 +1,5 @@
 from qwp.dashboard.throughput import COLUMNS, History, plot, rate
-from qwp.store import QueueView, Snapshot
+from qwp.protocol import QueueView, Snapshot
 
 
 def samples(*readings):

@@ -36,7 +36,7 @@ def test_with_defaults_a_killed_workers_job_runs_again_within_20_seconds(rig, cl
 
     second = rig.wait_runs(2)[1]
     [held] = store.workers.running("q")
-    silence = held.reserved_at - rig.workers()["doomed"].seen_at
+    silence = held.owner.reserved_at_ms / 1000 - rig.workers()["doomed"].seen_at
     print(f"reserved again {silence:.2f} s after the last heartbeat")
     assert 15 <= silence <= 20
     assert (second["worker"], second["attempts"]) == (survivor.pid, 0)

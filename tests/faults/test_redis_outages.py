@@ -7,6 +7,7 @@ import pytest
 
 import qwp
 from qwp.config.settings import load
+from qwp.protocol import WorkerInfo, WorkerState
 from qwp.runtime.supervisor.lease import Lease
 from tests.support.proxy import Proxy
 from tests.support.rig import LEASE
@@ -46,7 +47,7 @@ def test_an_outage_longer_than_the_lease_reruns_no_running_job(rig, client, redi
 
 def test_a_jump_of_redis_clock_is_taken_for_an_outage(rig, client, store):
     client.push("q", "ok")
-    store.workers.beat("other", {}, "working", [1])
+    store.workers.beat("other", WorkerInfo(), WorkerState.WORKING, [1])
     other = store.exchange("other", 1)
     for _ in range(2):  # the first call only learns the queues
         other.call([], 1)

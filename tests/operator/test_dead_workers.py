@@ -1,6 +1,6 @@
 """Which workers died with their containers."""
 
-from qwp.store import WorkerView
+from qwp.protocol import WorkerView
 from qwp_operator.policy.dead_workers import Suspect, confirm, dead_workers
 from tests.operator.pools import pod
 

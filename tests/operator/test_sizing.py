@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qwp.store import QueueView, Snapshot, WorkerView
+from qwp.protocol import QueueView, Snapshot, WorkerView
 from qwp_operator.policy.demand import Demand, Trend, measure
 from qwp_operator.policy.sizing import Observation, SizeHistory, decide
 from tests.operator.pools import pod, pool

@@ -8,8 +8,7 @@ import msgspec
 import pytest
 import yaml
 
-from qwp.config.settings import PROTOCOL
-from qwp.store import QueueView, WorkerView
+from qwp.protocol import PROTOCOL_VERSION, QueueView, WorkerView
 from qwp_operator.controller.queue_overlap import QueueOverlap, ServedQueues
 from qwp_operator.policy import status
 from qwp_operator.policy.pod_problems import Problem, fit_to_show, past_deadline, pod_problem
@@ -101,11 +100,13 @@ def test_a_queue_of_the_wrong_type_is_named():
     [
         ({"unknown_settings": ("QUEUE_MAX_JOBS",)}, "WorkerTooOld"),
         ({"unknown_settings": ("QUEUE_SMTP_HOST",)}, "Running"),
-        ({"protocol": PROTOCOL - 1}, "WorkerTooOld"),
+        ({"protocol": PROTOCOL_VERSION - 1}, "WorkerTooOld"),
     ],
 )
 def test_a_worker_too_old_for_its_settings(worker, reason):
-    built = build(pod("a"), workers=[WorkerView(**{"pod": "a", "protocol": PROTOCOL} | worker)])
+    built = build(
+        pod("a"), workers=[WorkerView(**{"pod": "a", "protocol": PROTOCOL_VERSION} | worker)]
+    )
     assert built.condition("Ready").reason == reason
     assert build(before=built).condition("Ready").status == built.condition("Ready").status
 
@@ -165,7 +166,7 @@ def test_the_argo_cd_health_check_in_the_docs(redis_server):
 
 
 def test_every_reason_for_trouble_is_in_the_docs():
-    source = "".join(file.read_text() for file in Path(status.__file__).parent.glob("*.py"))
+    source = "".join(file.read_text() for file in Path(status.__file__).parents[1].rglob("*.py"))
     reasons = set(re.findall(r'Problem\(\s*"(\w+)"', source))
     assert len(reasons) > 10
     assert reasons <= set(re.findall(r"`(\w+)`", (ROOT / "docs/troubleshooting.md").read_text()))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from qwp.store import QueueView
+from qwp.protocol import QueueView
 from qwp_operator.policy.status import Findings
 from qwp_operator.spec import Status
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from qwp.errors import RedisError, SettingError
-from qwp.store import Snapshot
+from qwp.protocol import Snapshot
 from qwp_operator.controller.metrics import PoolMetrics
 from qwp_operator.controller.queue_overlap import QueueOverlap, ServedQueues
 from qwp_operator.controller.redis_connector import RedisConnector, redis_problem

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from qwp.store import WorkerView
+from qwp.protocol import WorkerView
 from qwp_operator.policy.workload import Pod
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from qwp.config.settings import Settings
-from qwp.store import QueueView, Snapshot, WorkerView
+from qwp.protocol import QueueView, Snapshot, WorkerView
 from qwp_operator.policy.workload import Pod
 
 

@@ -6,8 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from qwp.config.settings import PROTOCOL
-from qwp.store import QueueView, WorkerView
+from qwp.protocol import PROTOCOL_VERSION, QueueView, WorkerView
 from qwp_operator.policy import manifests
 from qwp_operator.policy.pod_problems import Problem, fit_to_show
 from qwp_operator.policy.sizing import Decision
@@ -146,8 +145,10 @@ def _too_old(found: Findings, before: Status) -> Problem | None:
     if unknown:
         ignored = ", ".join(sorted(unknown))
         return Problem(_TOO_OLD, f"The workers ignore {ignored}. {advice}, or unset the field.")
-    if (oldest := min(worker.protocol for worker in workers)) < PROTOCOL:
-        return Problem(_TOO_OLD, f"The workers speak protocol {oldest}, not {PROTOCOL}. {advice}.")
+    if (oldest := min(worker.protocol for worker in workers)) < PROTOCOL_VERSION:
+        return Problem(
+            _TOO_OLD, f"The workers speak protocol {oldest}, not {PROTOCOL_VERSION}. {advice}."
+        )
     return None
 
 

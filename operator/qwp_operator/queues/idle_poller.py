@@ -10,7 +10,8 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
 from qwp.errors import RedisError
-from qwp.store import QueueView, Store
+from qwp.protocol import QueueView
+from qwp.store import Store
 
 EVERY = 0.25
 _QUEUES_PER_CALL = 50  # keeps each script to about a millisecond of Redis's time

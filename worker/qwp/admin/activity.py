@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from qwp import job
 from qwp.errors import InvalidJobError
-from qwp.store import QueueView, Snapshot, Store, WorkerView
+from qwp.protocol import QueueView, Snapshot, WorkerState, WorkerView
+from qwp.store import Store
 
 
 class Running(NamedTuple):
@@ -26,8 +27,8 @@ def running_jobs(store: Store, snapshot: Snapshot) -> dict[str, list[Running]]:
                 found = job.decode(owned.data, queue)
             except InvalidJobError:
                 continue  # on its way to `failed`
-            seconds = max(snapshot.now - owned.reserved_at, 0.0)
-            held[owned.worker].append(
+            seconds = max(snapshot.now - owned.owner.reserved_at_ms / 1000, 0.0)
+            held[owned.owner.worker].append(
                 Running(queue, found.id, found.job, found.system_id, found.attempts + 1, seconds)
             )
     for jobs in held.values():
@@ -41,8 +42,8 @@ def worker_status(worker: WorkerView) -> str:
         return "silent"
     if worker.restart_requested:
         return "restarting"
-    if worker.state != "working":
-        return worker.state
+    if worker.state is not WorkerState.WORKING:
+        return worker.state.value
     return "busy" if worker.held else "idle"
 
 

@@ -10,7 +10,8 @@ from qwp import job
 from qwp.admin.display import clip, counted, duration
 from qwp.config.settings import Settings
 from qwp.errors import InvalidJobError
-from qwp.store import QueueView, eviction_warning
+from qwp.protocol import QueueView
+from qwp.store import eviction_warning
 
 _MILLISECONDS = 10**11  # as seconds, this is the year 5138
 _CLOCK_SLACK = 300

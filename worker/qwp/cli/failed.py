@@ -14,7 +14,8 @@ from qwp.cli.output import can_ask, confirm, follow, json_option, say, say_json,
 from qwp.cli.queue_names import look_up
 from qwp.config.settings import Settings
 from qwp.errors import QueueError
-from qwp.store import QueueView, Store
+from qwp.protocol import QueueView
+from qwp.store import Store
 from qwp.store.failed import Kind
 
 _LISTED = 50

@@ -8,7 +8,8 @@ from qwp.cli.output import say
 from qwp.cli.queue_names import UnknownQueueError, look_up
 from qwp.config.settings import Settings
 from qwp.errors import QueueError
-from qwp.store import QueueView, Store
+from qwp.protocol import QueueView
+from qwp.store import Store
 
 
 @click.command()

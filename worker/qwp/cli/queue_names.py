@@ -4,7 +4,8 @@ import difflib
 
 from qwp.admin.display import printable
 from qwp.errors import QueueError, SettingError
-from qwp.store import QueueView, Store
+from qwp.protocol import QueueView
+from qwp.store import Store
 
 WHERE_TO_LOOK = "check --redis-url and --key-prefix, or run `qwp doctor`"
 

@@ -15,7 +15,8 @@ from qwp.cli.output import json_option, say, say_json, table
 from qwp.cli.queue_names import WHERE_TO_LOOK, look_up
 from qwp.config.settings import Settings
 from qwp.errors import RedisError
-from qwp.store import Snapshot, Store
+from qwp.protocol import Snapshot
+from qwp.store import Store
 
 _EVERY = 1.0
 _COUNTS = "pending", "processing", "delayed", "failed", "exhausted"

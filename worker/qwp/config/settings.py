@@ -11,9 +11,6 @@ from msgspec import Meta
 from qwp.config.declaration import about, declare, parse
 from qwp.errors import SettingError
 
-# Sent in heartbeats. Raise it when the operator must treat older workers differently.
-PROTOCOL = 1
-
 _RATE = r"^(.+?) *= *([1-9][0-9]{0,5}) */ *([1-9][0-9]{0,3})? *(s|sec|second|m|min|minute|h|hour)$"
 _SIZE = r"^([0-9]{1,6}(?:\.[0-9]+)?) *(?:([MmGg])[Ii]?[Bb]?)?$"
 _YEAR = 366 * 86400

@@ -12,7 +12,7 @@ from qwp.admin import activity, failures
 from qwp.admin.display import clip, counted
 from qwp.dashboard import throughput
 from qwp.dashboard.site import changed, current, link
-from qwp.store import Snapshot
+from qwp.protocol import Snapshot
 
 blueprint = flask.Blueprint("pages", __name__)
 

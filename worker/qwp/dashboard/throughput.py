@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from qwp.store import Snapshot
+from qwp.protocol import Snapshot
 
 SAMPLE_EVERY = 2.0
 SPANS = {"5m": 300, "1h": 3600}

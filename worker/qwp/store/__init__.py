@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 
+import msgspec
+
 from qwp.config.settings import Settings
+from qwp.job import moment
+from qwp.protocol import Snapshot
 from qwp.store.connection import RedisConnection
 from qwp.store.exchange import Exchange
 from qwp.store.failed import Failed
 from qwp.store.pushes import Pushes
 from qwp.store.queues import Queues
-from qwp.store.views import QueueView, Snapshot, WorkerView, read_snapshot
 from qwp.store.workers import Workers
 
-__all__ = ["QueueView", "Snapshot", "Store", "WorkerView"]
+_decode_snapshot = msgspec.json.Decoder(Snapshot).decode
 
 
 class Store:
@@ -35,7 +38,11 @@ class Store:
         request: dict[str, object] = {"queues": queues, "due_within": due_within}
         if pool is not None:
             request["pool"] = pool
-        return read_snapshot(self._redis.run("snapshot", request))
+        snapshot = _decode_snapshot(self._redis.run("snapshot", request).decode(errors="replace"))
+        for queue in snapshot.queues.values():
+            if queue.pending and (since := moment(queue.oldest_since)):
+                queue.oldest_wait = max(snapshot.now - since, 0.0)
+        return snapshot
 
     def server_info(self) -> dict[str, str]:
         """INFO, which also answers where CONFIG is disabled."""

@@ -5,17 +5,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from qwp.protocol import Heartbeat, HeartbeatReply, OwnerToken, WorkerInfo, WorkerState
 from qwp.store.connection import RedisConnection
 from qwp.store.exchange import Reply, Settlement, read_reply
 
 ORPHAN_BATCH = 100
-
-
-class Beat(msgspec.Struct):
-    now: int
-    restart: bool
-    standby: bool
-    lapsed: bool  # some worker's lease has
 
 
 class Owned(NamedTuple):
@@ -27,38 +21,31 @@ class Owned(NamedTuple):
     alone: bool = False  # its executor held no other
 
     @property
-    def worker(self) -> str:
-        return self.token.split(":")[0]
-
-    @property
-    def reserved_at(self) -> float:
-        return self.order[0] / 1000
-
-    @property
-    def order(self) -> tuple[int, int, int]:
-        """Sorts jobs as they were reserved."""
-        _, _, call, time, serial = self.token.split(":")
-        return int(time), int(call), int(serial)
+    def owner(self) -> OwnerToken:
+        return OwnerToken.parse(self.token)
 
 
 class Workers:
     def __init__(self, redis: RedisConnection) -> None:
         self._redis = redis
 
-    def beat(self, worker: str, about: dict[str, object], state: str, executors: list[int]) -> Beat:
-        """Renew the lease under which `executors` may reserve. `about` is for WorkerView."""
+    def beat(
+        self, worker: str, info: WorkerInfo, state: WorkerState, executors: list[int]
+    ) -> HeartbeatReply:
+        """Renew the lease under which `executors` may reserve jobs."""
         settings = self._redis.settings
-        request = {
-            "worker": worker,
-            "lease": int(settings.lease * 1000),
-            "state": state,
-            "executors": executors,
-            "pool": settings.pool,
-            "pod": settings.pod,
-            "queues": settings.queues,
-            "about": msgspec.json.encode({**about, "queues": settings.queues}).decode(),
-        }
-        return msgspec.json.decode(self._redis.run("beat", request), type=Beat)
+        heartbeat = Heartbeat(
+            worker=worker,
+            pool=settings.pool,
+            pod=settings.pod,
+            queues=settings.queues,
+            state=state,
+            executors=executors,
+            lease_ms=int(settings.lease * 1000),
+        )
+        # As a body, which the script stores unchanged: Lua's JSON would turn [] into {}.
+        body = msgspec.json.encode(msgspec.structs.replace(info, queues=settings.queues))
+        return msgspec.json.decode(self._redis.run("beat", heartbeat, body), type=HeartbeatReply)
 
     def leave(self, worker: str) -> None:
         self._redis.run("leave", {"worker": worker, "queues": self._redis.settings.queues})

@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 
 from qwp.config.settings import Settings, check_for_worker
 from qwp.errors import HandlerLoadError, QueueError, RedisAuthError, RedisError
+from qwp.protocol import WorkerState
 from qwp.runtime.supervisor.executor_process import ExecutorProcess
 from qwp.runtime.supervisor.lease import Lease
 from qwp.runtime.supervisor.observers import Observers
@@ -56,7 +57,7 @@ class Supervisor:
         self._started_at = time.monotonic()
         self._ending = ""  # why, once it is: restart, signal, burst or error
         self._error: QueueError | None = None
-        self._state = "starting"
+        self._state = WorkerState.STARTING
         self._numbers = itertools.count(1)
         self._children = [self._spawn() for _ in range(settings.processes)]
 
@@ -111,7 +112,7 @@ class Supervisor:
         return pause
 
     def _end_burst(self) -> float:
-        if self._state == "working" and self._upkeep.nothing_left():
+        if self._state == WorkerState.WORKING and self._upkeep.nothing_left():
             self._signals.put(_BURST_OVER)
         return _TICK / 2
 
@@ -129,11 +130,11 @@ class Supervisor:
         if self._ending in ("", "restart"):
             self._ending = reason
         self._error = self._error or error
-        self._set_state("draining")
+        self._set_state(WorkerState.DRAINING)
         for child in self._children:
             child.drain()
 
-    def _set_state(self, state: str) -> None:
+    def _set_state(self, state: WorkerState) -> None:
         if state != self._state:
             self._state = state
             self._keeper.poke()
@@ -151,7 +152,7 @@ class Supervisor:
     def _note_end_of(self, child: ExecutorProcess) -> None:
         if child.load_error:
             self._end("error", HandlerLoadError(child.load_error))
-        elif child.crashed and not child.ready and self._state == "starting":
+        elif child.crashed and not child.ready and self._state == WorkerState.STARTING:
             cause = f"cannot load the handlers: the process {child.cause_of_death}"
             self._end("error", HandlerLoadError(cause))
         elif child.crashed:
@@ -173,19 +174,19 @@ class Supervisor:
                 self._end("error", error)
         elif beat.restart:
             self._end("restart")
-        elif self._state == "starting":
+        elif self._state == WorkerState.STARTING:
             if all(child.ready for child in self._children):
                 self._observers.ready = True
-                self._set_state("working")
+                self._set_state(WorkerState.WORKING)
                 queues = ",".join(self._settings.queues) or "*"
                 log.info("worker ready", extra={"queues": queues, "redis": self._store.address})
         elif not self._ending:
             self._follow_standby(beat.standby)
 
     def _follow_standby(self, standby: bool) -> None:
-        if standby != (self._state == "standby"):
+        if standby != (self._state == WorkerState.STANDBY):
             log.info("standing by at the operator's request" if standby else "resuming work")
-            self._set_state("standby" if standby else "working")
+            self._set_state(WorkerState.STANDBY if standby else WorkerState.WORKING)
         if standby:
             self._observers.flush_soon()
 

@@ -1,0 +1,118 @@
+"""What workers and the operator tell each other through Redis, and what both see there.
+
+Releases run side by side in every rollout, so a field may be added, with a default, but never
+renamed or given another meaning. Times are Unix seconds on Redis's clock, unless they say ms.
+"""
+
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+import msgspec
+
+# Sent in heartbeats. Raise it when the operator must treat older workers differently.
+PROTOCOL_VERSION = 1
+
+
+class WorkerState(StrEnum):
+    STARTING = "starting"
+    WORKING = "working"
+    STANDBY = "standby"  # the operator has marked its pod, so it takes no jobs
+    DRAINING = "draining"
+    UNKNOWN = "unknown"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "WorkerState":
+        """A later release may add a state. One such worker must not make a snapshot unreadable."""
+        return cls.UNKNOWN
+
+
+class WorkerInfo(msgspec.Struct, kw_only=True):
+    """What a worker says about itself once, at its first heartbeat."""
+
+    name: str = ""
+    queues: tuple[str, ...] = ()  # none means every queue
+    slots: int = 0
+    protocol: int = 0
+    unknown_settings: tuple[str, ...] = ()  # its QUEUE_* variables that this version does not read
+
+
+class Heartbeat(msgspec.Struct, kw_only=True):
+    worker: str
+    pool: str
+    pod: str
+    queues: tuple[str, ...]
+    state: WorkerState
+    executors: list[int]  # those that may reserve jobs
+    lease_ms: int
+
+
+class HeartbeatReply(msgspec.Struct):
+    now_ms: int
+    restart: bool  # someone has asked this worker to restart
+    standby: bool  # the operator has marked its pod
+    any_lease_lapsed: bool
+
+
+class OwnerToken(NamedTuple):
+    """Who reserved a job, and when. In Redis it is these fields, joined by colons."""
+
+    worker: str
+    executor: int
+    call: int  # the executor numbers its calls to Redis
+    reserved_at_ms: int
+    position: int  # among the jobs that this call reserved
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        worker, *numbers = text.split(":")
+        return cls(worker, *map(int, numbers))
+
+    @property
+    def reservation_order(self) -> tuple[int, int, int]:
+        return self.reserved_at_ms, self.call, self.position
+
+
+class QueueView(msgspec.Struct):
+    pending: int = 0
+    processing: int = 0
+    delayed: int = 0
+    due: int = 0  # delayed, and due within the time that was asked about
+    failed: int = 0
+    exhausted: int = 0
+    owned: int = 0
+    orphaned: int = 0  # owned by a worker whose lease has lapsed
+    paused: bool = False
+    oldest_since: float | str | None = None
+    oldest_wait: float = 0.0
+    requeue_due: bool = False
+    processed_total: int = 0
+    failed_total: int = 0
+    exhausted_total: int = 0
+    trimmed_total: int = 0
+    deleted_total: int = 0
+    error: str | None = None
+
+    @property
+    def ownerless(self) -> int:
+        """Entries of `processing` that belong to PHP workers, running or dead."""
+        return max(self.processing - self.owned, 0)
+
+
+class WorkerView(WorkerInfo, kw_only=True):
+    pool: str = ""
+    pod: str = ""
+    state: WorkerState = WorkerState.UNKNOWN
+    started_at: float = 0.0
+    seen_at: float = 0.0
+    active_at: float = 0.0  # when it last reserved or settled a job
+    live: bool = False  # its lease has not lapsed
+    restart_requested: bool = False
+    held: int = 0  # the jobs that it owns
+
+
+class Snapshot(msgspec.Struct):
+    """Queues and workers at one instant."""
+
+    now: float
+    queues: dict[str, QueueView]
+    workers: dict[str, WorkerView]
