@@ -10,7 +10,7 @@ from qwp.errors import InvalidJobError, RedisError
 from qwp.handlers import Handler, without_our_frames
 from qwp.job import Job, decode
 from qwp.runtime import results
-from qwp.runtime.executor.runners import Run, Runner
+from qwp.runtime.executor.runner import Run, Runner
 from qwp.runtime.executor.waiters import Waiters
 from qwp.runtime.ipc.messages import ExecutorConfig, Report
 from qwp.runtime.ipc.slots import Slots

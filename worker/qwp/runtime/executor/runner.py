@@ -5,7 +5,6 @@ import contextlib
 import inspect
 import os
 import threading
-from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 from time import monotonic
@@ -14,6 +13,7 @@ import msgspec
 
 from qwp.handlers import Handler
 from qwp.job import Job
+from qwp.runtime.executor.thread_pool import ThreadPool
 from qwp.runtime.ipc.slots import Slots
 from qwp.telemetry.logs import current_job
 
@@ -38,7 +38,7 @@ class Runner:
         self._inline = concurrency == 1
         self._forked = False
         os.register_at_fork(after_in_child=self._disown)
-        self._threads = _Threads(concurrency, self._call)
+        self._threads = ThreadPool(concurrency, self._call)
         self._tasks: dict[int, asyncio.Task[None]] = {}  # a loop keeps only weak references
         self._starting_loop = threading.Lock()
 
@@ -140,50 +140,3 @@ async def _error_of(
     finally:
         then()
     return None
-
-
-class _Threads:
-    """A pool in which each thread wakes the next only when it takes a job and more are waiting.
-
-    Quick jobs thus run back to back in one thread, and jobs that block fan out. Waking a thread
-    for each job, as ThreadPoolExecutor does, costs several times what a no-op job does.
-    """
-
-    def __init__(self, size: int, call: Callable[[Run], None]) -> None:
-        self._unstarted, self._call = size, call
-        self._waiting: deque[Run] = deque()
-        self._asleep: list[threading.Lock] = []
-        self._waking = False
-        self._lock = threading.Lock()
-
-    def submit(self, runs: list[Run]) -> None:
-        with self._lock:
-            self._waiting.extend(runs)
-            if not self._waking:
-                self._wake_one()
-
-    def _wake_one(self) -> None:
-        if self._asleep:
-            self._waking = True
-            self._asleep.pop().release()
-        elif self._unstarted:
-            self._waking, self._unstarted = True, self._unstarted - 1
-            threading.Thread(target=self._work, name="qwp-job", daemon=True).start()
-
-    def _work(self) -> None:
-        alarm, just_woken = threading.Lock(), True
-        alarm.acquire()
-        while True:
-            with self._lock:
-                if just_woken:
-                    self._waking = False
-                run = self._waiting.popleft() if self._waiting else None
-                if run is None:
-                    self._asleep.append(alarm)
-                elif self._waiting and not self._waking:
-                    self._wake_one()
-            just_woken = run is None
-            if run is None:
-                alarm.acquire()
-            else:
-                self._call(run)
