@@ -65,16 +65,20 @@ def test_a_text_line_holds_every_field_and_a_job_cannot_forge_one(start_worker, 
     assert "PT50" not in log
 
 
-@pytest.mark.parametrize("kind", ["def", "async def"])
+@pytest.mark.parametrize(
+    ("kind", "handler"),
+    [("def", "run"), ("async def", "run"), ("async def", "lambda payload: run(payload)")],
+    ids=["def", "async def", "def that returns an awaitable"],
+)
 def test_a_traceback_starts_at_the_handler_and_cannot_steer_a_terminal(
-    start_worker, client, store, tmp_path, kind
+    start_worker, client, store, tmp_path, kind, handler
 ):
     file = tmp_path / "qwp" / "jobs.py"  # a user's folder may have our name
     file.parent.mkdir()
     file.write_text(
         "def check(text): raise ValueError(text)\n"
         f"{kind} run(payload): check(payload['text'])\n"
-        "HANDLERS = {'run': run}\n"
+        f"HANDLERS = {{'run': {handler}}}\n"
     )
     client.push("emails", "run", {"text": "\x1b[2J"}, max_attempts=1)
     worker = start_worker("--burst", f"--handlers={file}")

@@ -12,7 +12,6 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from qwp.errors import HandlerLoadError
-from qwp.job import Job
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -30,20 +29,6 @@ class Handler(NamedTuple):
     is_async: bool
     timeout: float | None
     retry_delay: float | None
-
-    def call(self, job: Job) -> Any:
-        return self.function(job.payload, job) if self.takes_job else self.function(job.payload)
-
-
-def without_our_frames(error: BaseException) -> BaseException:
-    """Start its traceback at the handler: the frames that called it are the same for every job."""
-    frames = error.__traceback__
-    while frames and frames.tb_next:
-        module = frames.tb_frame.f_globals.get("__name__", "")
-        if not module.startswith((__name__, "qwp.runtime.")):
-            break
-        frames = frames.tb_next
-    return error.with_traceback(frames)
 
 
 _declared: dict[str, tuple[Callable[..., Any], _Options]] = {}

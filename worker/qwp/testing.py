@@ -1,8 +1,7 @@
 """For users' tests: see what code pushes, and run a handler, without Redis."""
 
 import asyncio
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from unittest import mock
 
 from qwp import job as jobs
 from qwp.client import Client
+from qwp.execution import ValueAndError, run_job_blocking
 from qwp.handlers import describe
 
 __all__ = ["Push", "capture_pushes", "run_handler"]
@@ -57,9 +57,14 @@ def run_handler(
 ) -> Any:
     """Call a handler, `def` or `async def`, once, as a worker would. What it raises is raised."""
     _, data = jobs.new(queue, job, payload, max_attempts)
-    result = describe(job, handler).call(jobs.decode(jobs.rewrite(data, attempts=attempts), queue))
-    if not inspect.iscoroutine(result):
-        return result
+    decoded = jobs.decode(jobs.rewrite(data, attempts=attempts), queue)
+    value, error = run_job_blocking(describe(job, handler), decoded, _run_on_new_loop)
+    if error is not None:
+        raise error
+    return value
+
+
+def _run_on_new_loop(coroutine: Coroutine[Any, Any, ValueAndError]) -> ValueAndError:
     # In a thread, because the test may be running an event loop of its own.
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, result).result()
+        return thread.submit(asyncio.run, coroutine).result()

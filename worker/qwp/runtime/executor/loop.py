@@ -7,7 +7,8 @@ from queue import Empty, SimpleQueue
 
 from qwp import retry
 from qwp.errors import InvalidJobError, RedisError
-from qwp.handlers import Handler, without_our_frames
+from qwp.execution import without_our_frames
+from qwp.handlers import Handler
 from qwp.job import Job, decode
 from qwp.runtime import results
 from qwp.runtime.executor.runner import Run, Runner

@@ -1,0 +1,56 @@
+"""The event loop on which `async def` handlers run."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class EventLoop:
+    """One loop for the executor's life, so that handlers can keep connections between jobs.
+
+    Without a thread of its own, it runs only during a call to `run`, in the caller's thread.
+    """
+
+    def __init__(self, own_thread: bool) -> None:
+        self._own_thread = own_thread
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._creating = threading.Lock()
+
+    def get(self) -> asyncio.AbstractEventLoop:
+        """The loop, which is created when a job first needs it."""
+        with self._creating:
+            if self._loop is None:
+                self._loop = loop = asyncio.new_event_loop()
+                if self._own_thread:
+                    threading.Thread(
+                        target=_run_until, args=[loop, lambda: False], name="qwp-loop", daemon=True
+                    ).start()
+            return self._loop
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Run `coroutine` on the loop, and block until it has finished."""
+        loop = self._loop or self.get()
+        if self._own_thread:
+            return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+        # Stopping from inside the task takes one turn of the loop; run_until_complete takes two.
+        task = loop.create_task(_then_stop(coroutine, loop))
+        _run_until(loop, task.done)
+        return task.result()
+
+
+async def _then_stop(coroutine: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
+    try:
+        return await coroutine
+    finally:
+        loop.stop()
+
+
+def _run_until(loop: asyncio.AbstractEventLoop, finished: Callable[[], bool]) -> None:
+    """A handler can stop the loop, by loop.stop() or by sys.exit() in a task. Start it again."""
+    while not finished():
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
