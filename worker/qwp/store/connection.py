@@ -3,12 +3,9 @@
 redis-py's client would double the cost of a no-op job, so we use its connections directly.
 """
 
-import functools
-import hashlib
 import os
 import re
 import time
-from importlib.resources import files
 from typing import Any
 
 import msgspec
@@ -17,7 +14,7 @@ from redis import exceptions
 
 from qwp.config.settings import Settings
 from qwp.errors import RedisAuthError, RedisError, RedisUnavailableError
-from qwp.store import address, keys, primary
+from qwp.store import address, keys, primary, scripts
 
 _NOT_THE_PRIMARY = (
     exceptions.ConnectionError,
@@ -32,19 +29,6 @@ _NOT_THE_PRIMARY = (
 _DEMOTED = re.compile(r"read ?only replica|^UNBLOCKED")
 _SENTINEL_RECHECK = 1.0  # a demoted primary goes on accepting writes, which are then lost
 _encode = msgspec.json.Encoder().encode
-
-
-@functools.cache
-def _script(name: str) -> tuple[bytes, bytes]:
-    """The digest and source of lua/<name>.lua, with its `-- include` lines and keys filled in."""
-
-    def read(file: str) -> str:
-        return (files(__package__) / "lua" / f"{file}.lua").read_text(encoding="utf-8")
-
-    shebang, _, body = read(name).partition("\n")
-    body = re.sub(r"^-- include (\w+)$", lambda line: read(f"lib/{line[1]}"), body, flags=re.M)
-    source = f"{shebang}\n{keys.written_out(body)}".encode()
-    return hashlib.sha1(source, usedforsecurity=False).hexdigest().encode(), source
 
 
 def _pack(*words: bytes) -> bytes:
@@ -71,7 +55,7 @@ class RedisConnection:
 
     def run(self, script: str, request: object, *bodies: bytes) -> Any:
         """Run a script: ARGV is the push side, the request as JSON, then the bodies."""
-        digest, source = _script(script)
+        digest, source = scripts.load(script)
         arguments = *self._script_arguments, _encode(request), *bodies
         try:
             return self._call(_pack(b"EVALSHA", digest, *arguments))
