@@ -10,6 +10,7 @@
 -- include problem
 -- include leases
 -- include markers
+-- include endings
 -- include settle
 local consumer, call, want, turn, audit, done, settlements = unpack(request)
 local worker, executor, pool, pod, queues, limits, fair, every, max_bytes = unpack(consumer)
@@ -18,20 +19,19 @@ local reply, result = {now = now_text, problems = {}}, {''}
 
 -- The usual settlement, done for a queue's jobs together since that is several times cheaper.
 local function acknowledge(queue, tokens)
-  local owners, processing, count = owners_key(queue), processing_key(queue), 0
+  local owners, processing = owners_key(queue), processing_key(queue)
   local jobs = redis.call('HMGET', owners, unpack(tokens))
-  -- From the newest end, past none of PHP's stranded entries; newest first, past none of these.
-  local direction = NEWEST == 'LEFT' and '1' or '-1'
   for index = #jobs, 1, -1 do
-    if jobs[index] then
-      redis.pcall('LREM', processing, direction, jobs[index])
-      count = count + 1
-    else
+    if not jobs[index] then
       add(reply, 'refused', tokens[index])
+      table.remove(jobs, index)
     end
   end
+  end_jobs(queue, 'succeeded', jobs)
+  -- From the newest end, past none of PHP's stranded entries; newest first, past none of these.
+  local direction = NEWEST == 'LEFT' and '1' or '-1'
+  for index = #jobs, 1, -1 do redis.pcall('LREM', processing, direction, jobs[index]) end
   redis.call('HDEL', owners, unpack(tokens))
-  if count > 0 then redis.pcall('INCRBY', processed_total_key(queue), string.format('%d', count)) end
 end
 
 -- How many of `count` more starts the queue's rate limit allows now.

@@ -5,6 +5,7 @@
 -- returns: how many were still there to move
 -- include request
 -- include waiting
+-- include endings
 local queue = request.queue
 local list = request.kind == 'failed' and failed_key(queue) or exhausted_key(queue)
 local TOMBSTONE = 'qwp:moved:' .. now
@@ -26,11 +27,8 @@ local function move(position, action, delay, entry, body)
   if not index then return end
   if action == 'retry' then
     schedule(queue, body, delay)
-  elseif action == 'exhaust' then
-    redis.call(APPEND, exhausted_key(queue), entry)
-    redis.pcall('INCR', exhausted_total_key(queue))
   else
-    redis.call('HINCRBY', tally_key(queue), 'deleted', 1)
+    end_jobs(queue, action == 'exhaust' and 'exhausted' or 'deleted', {entry})
   end
   redis.call('LSET', list, index, TOMBSTONE)
   moved = moved + 1

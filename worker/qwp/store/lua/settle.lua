@@ -4,6 +4,7 @@
 -- include request
 -- include waiting
 -- include problem
+-- include endings
 -- include settle
 local reply = {now = now, problems = {}}
 settle_all(request, reply)

@@ -4,8 +4,9 @@
 -- returns: {JSON {dropped? (the list of each job), unfinished?}, job...}
 -- include request
 -- include waiting
+-- include endings
 local queue, reply, result = request.queue, {}, {''}
-local jobs, bytes = 500, 4 * 1048576
+local jobs_left, bytes_left = 500, 4 * 1048576
 local unfinished = {}
 for _, kind in ipairs(request.unfinished) do unfinished[kind] = true end
 
@@ -14,28 +15,51 @@ if not next(unfinished) then
   if writes % request.every >= request.writes then return {'{}'} end
 end
 
-local function trim(kind, key, length_command, pop_command)
-  local length = redis.pcall(length_command, key)
-  if type(length) ~= 'number' or (length <= request.threshold and not unfinished[kind]) then
-    return
-  end
-  for _ = 1, length - request.max_len do
-    if jobs <= 0 or bytes <= 0 then return add(reply, 'unfinished', kind) end
-    local job = redis.call(pop_command, key)
-    if type(job) == 'table' then job = job[1] end
-    free_unique_key(queue, job)
-    if kind == 'pending' then redis.call('HDEL', since_key(queue), fingerprint(job)) end
-    redis.call('HINCRBY', tally_key(queue), 'trimmed', 1)
-    add(reply, 'dropped', kind)
-    result[#result + 1] = job
-    jobs, bytes = jobs - 1, bytes - #job
+local function read_oldest(kind, key, position)
+  if kind == 'delayed' then return redis.call('ZRANGE', key, position, position)[1] end
+  return redis.call('LINDEX', key, from_oldest(position))
+end
+
+local function remove_oldest(kind, key, count)
+  if kind == 'delayed' then
+    redis.call('ZREMRANGEBYRANK', key, 0, count - 1)
+  elseif OLDEST == 'LEFT' then
+    redis.call('LTRIM', key, count, -1)
+  else
+    redis.call('LTRIM', key, 0, -1 - count)
   end
 end
 
-local pop_oldest = OLDEST == 'RIGHT' and 'RPOP' or 'LPOP'
-trim('pending', pending_key(queue), 'LLEN', pop_oldest)
-trim('failed', failed_key(queue), 'LLEN', pop_oldest)
-trim('exhausted', exhausted_key(queue), 'LLEN', pop_oldest)
-trim('delayed', delayed_key(queue), 'ZCARD', 'ZPOPMIN')
+local function trim(kind, key)
+  local length = redis.pcall(kind == 'delayed' and 'ZCARD' or 'LLEN', key)
+  if type(length) ~= 'number' or (length <= request.threshold and not unfinished[kind]) then
+    return
+  end
+  local jobs = {}
+  for position = 0, length - request.max_len - 1 do
+    if jobs_left <= 0 or bytes_left <= 0 then
+      add(reply, 'unfinished', kind)
+      break
+    end
+    local job = read_oldest(kind, key, position)
+    jobs[#jobs + 1] = job
+    jobs_left, bytes_left = jobs_left - 1, bytes_left - #job
+  end
+  if #jobs == 0 then return end
+
+  end_jobs(queue, 'trimmed', jobs)
+  remove_oldest(kind, key, #jobs)
+  for _, job in ipairs(jobs) do
+    free_unique_key(queue, job)
+    if kind == 'pending' then redis.call('HDEL', since_key(queue), fingerprint(job)) end
+    add(reply, 'dropped', kind)
+    result[#result + 1] = job
+  end
+end
+
+trim('pending', pending_key(queue))
+trim('failed', failed_key(queue))
+trim('exhausted', exhausted_key(queue))
+trim('delayed', delayed_key(queue))
 result[1] = cjson.encode(reply)
 return result

@@ -13,8 +13,7 @@ local function settle(queue, token, action, body, delay, target)
     redis.call(APPEND, pending_key(target), body)
     redis.call('SADD', queues_key, target)
   elseif action == 'fail' then
-    redis.call(APPEND, failed_key(queue), body)
-    redis.pcall('INCR', failed_total_key(queue))
+    end_jobs(queue, 'failed', {body})
   else
     error('no such settlement: ' .. action)
   end
