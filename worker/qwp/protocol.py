@@ -54,7 +54,7 @@ class HeartbeatReply(msgspec.Struct):
 
 
 class OwnerToken(NamedTuple):
-    """Who reserved a job, and when. In Redis it is these fields, joined by colons."""
+    """Who reserved a job, and when. store/lua/lib/tokens.lua joins these fields with colons."""
 
     worker: str
     executor: int

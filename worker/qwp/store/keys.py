@@ -13,7 +13,7 @@ KEYS = {
     "failed_total": "queue:{}:metrics:failed_total",
     "exhausted_total": "queue:{}:metrics:exhausted_total",
     # Ours, per queue.
-    "owners": "qwp:owners:{}",  # hash: token (worker:executor:call:time:n) -> job
+    "owners": "qwp:owners:{}",  # hash: token (see qwp.protocol.OwnerToken) -> job
     "since": "qwp:since:{}",  # hash: fingerprint -> when a job entered pending, if not at its push
     "unique": "qwp:unique:{}",  # hash: unique_key -> the waiting job
     "rate": "qwp:rate:{}",  # list: the times of the latest starts

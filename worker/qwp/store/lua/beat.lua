@@ -4,6 +4,7 @@
 -- returns: a HeartbeatReply
 -- include request
 -- include leases
+-- include tokens
 -- include owners
 -- include markers
 local id, key = request.worker, worker_key(request.worker)

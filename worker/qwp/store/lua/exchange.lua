@@ -9,6 +9,7 @@
 -- include waiting
 -- include problem
 -- include leases
+-- include tokens
 -- include markers
 -- include endings
 -- include settle
@@ -87,7 +88,7 @@ local function take_note(queue, job)
   return tonumber(since)
 end
 
-local token_start, serial = worker .. ':' .. executor .. ':' .. call .. ':' .. now_text .. ':', 0
+local serial = 0
 
 -- Reserve up to `count` of the queue's oldest jobs. Returns whether it may have more to give.
 local function take(queue, count)
@@ -101,7 +102,7 @@ local function take(queue, count)
 
   local owned = {}
   for index = 1, #jobs do
-    owned[2 * index - 1] = token_start .. string.format('%d', serial + index)
+    owned[2 * index - 1] = make_token(worker, executor, call, now_text, serial + index)
     owned[2 * index] = jobs[index]
   end
   redis.call('HSET', owners_key(queue), unpack(owned))

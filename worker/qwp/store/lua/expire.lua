@@ -3,5 +3,6 @@
 -- request: the worker's id
 -- include request
 -- include leases
+-- include tokens
 -- include owners
 expire(request)

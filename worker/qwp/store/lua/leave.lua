@@ -3,6 +3,7 @@
 -- request: worker, queues
 -- include request
 -- include leases
+-- include tokens
 -- include owners
 if held_by(request.worker, request.queues) > 0 then
   redis.call('ZADD', leases_key, 0, request.worker)

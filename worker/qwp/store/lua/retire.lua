@@ -2,7 +2,7 @@
 -- An executor has ended: refuse any call of its that is still on the way, and list what it owns.
 -- request: worker, executor, queues    returns: {queue, token, job}...
 -- include request
--- include leases
+-- include tokens
 redis.call('HDEL', worker_key(request.worker), 'call:' .. request.executor)
 local owned = {}
 for _, queue in ipairs(or_every_queue(request.queues)) do

@@ -6,6 +6,7 @@
 -- include waiting
 -- include problem
 -- include leases
+-- include tokens
 -- include owners
 
 local function oldest_since(queue)

@@ -3,6 +3,7 @@
 -- request: pool, pods, duration (ms)    returns: JSON {pod: jobs that it holds}
 -- include request
 -- include leases
+-- include tokens
 -- include owners
 local held = {}
 redis.call('DEL', standby_key(request.pool))

@@ -1,7 +1,3 @@
-local function worker_of(token)
-  return string.match(token, '^[^:]*')
-end
-
 local counted = {}
 
 -- worker -> how many of this queue's jobs it owns.
@@ -9,7 +5,7 @@ local function owners_of(queue)
   if not counted[queue] then
     local counts = {}
     for _, token in ipairs(redis.call('HKEYS', owners_key(queue))) do
-      local worker = worker_of(token)
+      local worker = owner_of(token)
       counts[worker] = (counts[worker] or 0) + 1
     end
     counted[queue] = counts
