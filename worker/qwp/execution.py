@@ -4,62 +4,68 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+import msgspec
+
 from qwp.handlers import Handler
 from qwp.job import Job
 
-# What the handler returned, and what it raised. The error travels as a value because it would not
-# arrive intact otherwise: a coroutine replaces StopIteration, and SystemExit stops an event loop.
-ValueAndError = tuple[Any, BaseException | None]
 # Runs a coroutine on an event loop, and blocks the calling thread until it has finished.
-RunOnLoop = Callable[[Coroutine[Any, Any, ValueAndError]], ValueAndError]
+RunOnLoop = Callable[[Coroutine[Any, Any, None]], None]
 
 
-async def run_job(
-    handler: Handler, job: Job, run_on_loop: RunOnLoop | None = None
-) -> ValueAndError:
+class Execution(msgspec.Struct):
+    """One call of a handler, and afterwards what it returned or raised.
+
+    The error is stored because, raised, it would not reach the caller intact: a coroutine replaces
+    StopIteration, and SystemExit stops an event loop.
+    """
+
+    job: Job
+    handler: Handler
+    value: Any = None
+    error: BaseException | None = None
+
+
+async def run_job(execution: Execution, run_on_loop: RunOnLoop | None = None) -> None:
     """Run the handler from start to end, whether it is a `def` or an `async def`.
 
     On an event loop, await this. Anywhere else, call `run_job_blocking`, which passes
     `run_on_loop`. Either way, it ends in the thread and the context in which it began.
     """
+    job, handler = execution.job, execution.handler
     function = handler.function
     try:
         value = function(job.payload, job) if handler.takes_job else function(job.payload)
         # A plain function can return an awaitable too, as when it decorates an `async def`.
-        if value is not None and inspect.isawaitable(value):
-            value = _block_on(value, run_on_loop) if run_on_loop else await value
+        if value is None or not inspect.isawaitable(value):
+            execution.value = value
+        elif run_on_loop:
+            run_on_loop(_await_into(execution, value))
+        else:
+            execution.value = await value
     except BaseException as error:  # sys.exit() in a handler fails its job, not the process
-        return None, error
-    return value, None
+        execution.error = error
 
 
-def run_job_blocking(handler: Handler, job: Job, run_on_loop: RunOnLoop) -> ValueAndError:
+def run_job_blocking(execution: Execution, run_on_loop: RunOnLoop) -> None:
     """`run_job` for a caller that is not a coroutine. A `def` runs in the caller's thread."""
-    try:
-        if handler.is_async:
-            return run_on_loop(run_job(handler, job))
+    if not execution.handler.is_async:
         # Given `run_on_loop`, the coroutine awaits nothing, so one step runs it to its end.
-        run_job(handler, job, run_on_loop).send(None)
-    except StopIteration as finished:
-        value_and_error: ValueAndError = finished.value
-        return value_and_error
-    except BaseException as error:  # the handler cancelled its own task, or set an alarm that rang
-        return None, error
-    raise AssertionError("run_job was suspended outside an event loop")
-
-
-def _block_on(awaitable: Awaitable[Any], run_on_loop: RunOnLoop) -> Any:
-    value, error = run_on_loop(_value_and_error(awaitable))
-    if error is not None:
-        raise error
-    return value
-
-
-async def _value_and_error(awaitable: Awaitable[Any]) -> ValueAndError:
+        # Unlike send(), `for` builds no StopIteration, which is slower than a no-op handler.
+        for _ in run_job(execution, run_on_loop).__await__():
+            raise AssertionError("run_job was suspended outside an event loop")
+        return
     try:
-        return await awaitable, None
+        run_on_loop(run_job(execution))
+    except BaseException as error:  # the handler cancelled its own task, or set an alarm that rang
+        execution.error = error
+
+
+async def _await_into(execution: Execution, awaitable: Awaitable[Any]) -> None:
+    try:
+        execution.value = await awaitable
     except BaseException as error:
-        return None, error
+        execution.error = error
 
 
 def without_our_frames(error: BaseException) -> BaseException:

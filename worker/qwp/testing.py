@@ -10,7 +10,7 @@ from unittest import mock
 
 from qwp import job as jobs
 from qwp.client import Client
-from qwp.execution import ValueAndError, run_job_blocking
+from qwp.execution import Execution, run_job_blocking
 from qwp.handlers import describe
 
 __all__ = ["Push", "capture_pushes", "run_handler"]
@@ -58,13 +58,14 @@ def run_handler(
     """Call a handler, `def` or `async def`, once, as a worker would. What it raises is raised."""
     _, data = jobs.new(queue, job, payload, max_attempts)
     decoded = jobs.decode(jobs.rewrite(data, attempts=attempts), queue)
-    value, error = run_job_blocking(describe(job, handler), decoded, _run_on_new_loop)
-    if error is not None:
-        raise error
-    return value
+    execution = Execution(decoded, describe(job, handler))
+    run_job_blocking(execution, _run_on_new_loop)
+    if execution.error is not None:
+        raise execution.error
+    return execution.value
 
 
-def _run_on_new_loop(coroutine: Coroutine[Any, Any, ValueAndError]) -> ValueAndError:
+def _run_on_new_loop(coroutine: Coroutine[Any, Any, None]) -> None:
     # In a thread, because the test may be running an event loop of its own.
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, coroutine).result()
+        thread.submit(asyncio.run, coroutine).result()

@@ -4,9 +4,7 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class EventLoop:
@@ -31,20 +29,21 @@ class EventLoop:
                     ).start()
             return self._loop
 
-    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+    def run(self, coroutine: Coroutine[Any, Any, None]) -> None:
         """Run `coroutine` on the loop, and block until it has finished."""
         loop = self._loop or self.get()
         if self._own_thread:
-            return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+            asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+            return
         # Stopping from inside the task takes one turn of the loop; run_until_complete takes two.
         task = loop.create_task(_then_stop(coroutine, loop))
         _run_until(loop, task.done)
-        return task.result()
+        task.result()
 
 
-async def _then_stop(coroutine: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
+async def _then_stop(coroutine: Coroutine[Any, Any, None], loop: asyncio.AbstractEventLoop) -> None:
     try:
-        return await coroutine
+        await coroutine
     finally:
         loop.stop()
 

@@ -177,7 +177,7 @@ class Executor:
             else:
                 since = reply.since[token] / 1000 if token in reply.since else job.created_at
                 wait = None if since is None else max(self._now - since, 0.0)
-                run = Run(token, job, handler, self._free.pop(), wait)
+                run = Run(job, handler, token=token, slot=self._free.pop(), wait=wait)
                 if retry.runs_alone(job):
                     self._suspect = run
                 else:

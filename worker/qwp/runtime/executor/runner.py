@@ -5,25 +5,18 @@ import os
 from collections.abc import Callable
 from time import monotonic
 
-import msgspec
-
-from qwp.execution import run_job, run_job_blocking
-from qwp.handlers import Handler
-from qwp.job import Job
+from qwp.execution import Execution, run_job, run_job_blocking
 from qwp.runtime.executor.event_loop import EventLoop
 from qwp.runtime.executor.thread_pool import ThreadPool
 from qwp.runtime.ipc.slots import Slots
 from qwp.telemetry.logs import current_job
 
 
-class Run(msgspec.Struct):
+class Run(Execution, kw_only=True):
     token: str
-    job: Job
-    handler: Handler
     slot: int
     wait: float | None
     duration: float = 0.0
-    error: BaseException | None = None
 
 
 class Runner:
@@ -54,12 +47,12 @@ class Runner:
 
     def _run_in_this_thread(self, run: Run) -> None:
         started = self._begin(run)
-        _, run.error = run_job_blocking(run.handler, run.job, self._loop.run)
+        run_job_blocking(run, self._loop.run)
         self._end(run, started)
 
     async def _run_as_task(self, run: Run) -> None:
         started = self._begin(run)
-        _, run.error = await run_job(run.handler, run.job)
+        await run_job(run)
         self._end(run, started)
 
     def _create_tasks(self, loop: asyncio.AbstractEventLoop, runs: list[Run]) -> None:
