@@ -3,7 +3,7 @@
 import pytest
 
 import qwp
-from qwp.config.settings import load
+from qwp.config.settings import DECLARATIONS, load
 from qwp.errors import SettingError
 from qwp.store import Store
 from tests.support.wait import wait_until
@@ -83,6 +83,34 @@ def test_rates_and_sizes_as_people_type_them():
 def test_a_wrong_value_names_the_setting_and_what_it_accepts(variable, text, accepts):
     with pytest.raises(SettingError, match=f"{variable}.* accepts .*{accepts}.*{text}"):
         read(variable, text)
+
+
+def test_a_producer_reads_its_own_variables_and_none_of_a_workers(monkeypatch):
+    def stops_a_client(variable):
+        with monkeypatch.context() as patch:
+            patch.setenv(variable, "\udce9")  # not UTF-8, which no setting accepts
+            try:
+                qwp.Client()
+            except SettingError:
+                return True
+        return False
+
+    variables = [setting.variable for setting in DECLARATIONS]
+
+    assert [name.removeprefix("QUEUE_") for name in variables if stops_a_client(name)] == [
+        "ENABLED",
+        *("REDIS_URL", "REDIS_PASSWORD", "REDIS_CA_FILE", "REDIS_CERT_FILE", "REDIS_KEY_FILE"),
+        *("KEY_PREFIX", "PUSH_SIDE", "MAX_LEN", "TRIM_EVERY", "TRIM_OVERFLOW_PCT"),
+    ]
+
+
+def test_a_client_takes_every_setting_as_a_keyword_and_checks_it():
+    for setting in DECLARATIONS:
+        qwp.Client(**{setting.name: setting.default})
+        with pytest.raises(SettingError, match=setting.variable):
+            qwp.Client(**{setting.name: object()})
+    with pytest.raises(SettingError, match="no setting named concurency"):
+        qwp.Client(concurency=2)
 
 
 def test_every_flag_of_php_is_accepted_and_beats_its_variable(rig, client):

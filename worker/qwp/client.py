@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from qwp import job as jobs
-from qwp.config.settings import load
+from qwp.config.settings import load_for_producer
 from qwp.errors import InvalidJobError, QueueDisabledError, RedisError
 from qwp.store import Store
 
@@ -21,10 +21,11 @@ class Client:
     """A producer. Safe to share between threads, and across a fork.
 
     Keywords are settings (`key_prefix="shop:"`); those not given come from the environment.
+    Variables that concern only workers are ignored.
     """
 
     def __init__(self, url: str | None = None, **settings: object) -> None:
-        self._settings = load({"redis_url": url, **settings})
+        self._settings = load_for_producer({"redis_url": url, **settings})
         self._store = Store(self._settings)
 
     def push(

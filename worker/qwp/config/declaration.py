@@ -1,6 +1,6 @@
 """What a setting's annotation declares, and reading its value from text as people type it."""
 
-from typing import Any, Literal, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 import msgspec
 from msgspec import Meta
@@ -10,6 +10,12 @@ from qwp.errors import SettingError
 _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
 )
+_YEAR = 366 * 86400
+
+Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+Seconds = Annotated[float, Meta(ge=0, le=_YEAR)]
+Period = Annotated[float, Meta(gt=0, le=_YEAR)]
 
 
 def about(description: str, resource: str | None = None, **extra: Any) -> Meta:

@@ -10,7 +10,7 @@ import threading
 
 import msgspec
 
-from qwp.config.settings import DECLARATIONS, Settings
+from qwp.config.settings import PRODUCER_DECLARATIONS, Settings
 from qwp.errors import HandlerLoadError
 from qwp.handlers import load_handlers
 from qwp.runtime.executor.loop import Executor
@@ -20,7 +20,6 @@ from qwp.telemetry import logs
 log = logging.getLogger("qwp")
 
 _STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
-_PUSH_SETTINGS = "redis_", "key_prefix", "push_side", "max_len", "trim_"
 
 
 def _die_with_supervisor(lifeline: int) -> None:
@@ -47,8 +46,8 @@ def _drain_on_signals(executor: Executor) -> None:
 
 def _export_for_pushes(settings: Settings) -> None:
     """A handler's `qwp.push` reads variables, and must reach the queues that our flags name."""
-    for setting in DECLARATIONS:
-        if setting.name.startswith(_PUSH_SETTINGS) and not setting.secret:
+    for setting in PRODUCER_DECLARATIONS:
+        if setting.name != "enabled" and not setting.secret:
             value = getattr(settings, setting.name)
             if value != setting.default or setting.variable in os.environ:
                 os.environ[setting.variable] = str(value)
