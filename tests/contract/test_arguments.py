@@ -1,8 +1,10 @@
 """Flags and variables as people type them."""
 
 import pytest
+from click.testing import CliRunner
 
 import qwp
+from qwp.cli.worker import worker as worker_command
 from qwp.config.settings import DECLARATIONS, load
 from qwp.errors import SettingError
 from qwp.store import Store
@@ -113,18 +115,44 @@ def test_a_client_takes_every_setting_as_a_keyword_and_checks_it():
         qwp.Client(concurency=2)
 
 
-def test_every_flag_of_php_is_accepted_and_beats_its_variable(rig, client):
+def test_every_flag_of_php_is_accepted_and_beats_its_variable(rig, client, monkeypatch):
+    flag_and_variable = {
+        "queues": ("a", "b"),
+        "consumer_name": ("emails-worker-01", "another"),
+        "sleep": ("0", "9"),
+        "auto_retry_failed": ("1", "0"),
+        "failed_retry_every": ("61", "7"),
+        "failed_retry_limit": ("26", "7"),
+        "failed_retry_delay": ("62", "7"),
+        "failed_retry_max_requeues": ("4", "7"),
+    }
+    flags, variables = [], {"QUEUE_MAX_LEN": "", "QUEUE_DB_METRICS_ENABLED": "off"}
+    for name, (in_flag, in_variable) in flag_and_variable.items():
+        flags.append(f"--{name.replace('_', '-')}={in_flag}")
+        variables[f"QUEUE_{name.upper()}"] = in_variable
     client.push("a", "ok")
     client.push("b", "ok")
 
-    rig.burst(
-        *("--queues=a", "--consumer-name=emails-worker-01", "--sleep=0", "--auto-retry-failed=0"),
-        *("--failed-retry-every=60", "--failed-retry-limit=25", "--failed-retry-delay=60"),
-        "--failed-retry-max-requeues=3",
-        env={"QUEUE_QUEUES": "b", "QUEUE_MAX_LEN": "", "QUEUE_DB_METRICS_ENABLED": "off"},
-    )
+    rig.burst(*flags, env=variables)
 
     assert [run["queue"] for run in rig.runs()] == ["a"]
+
+    # Most of them leave no trace in a short run, so also see what the command starts a worker with.
+    started_with = []
+    monkeypatch.setattr("qwp.runtime.supervisor.loop.run_worker", started_with.append)
+    CliRunner().invoke(worker_command, flags, env=variables, catch_exceptions=False)
+
+    [settings] = started_with
+    assert {name: getattr(settings, name) for name in flag_and_variable} == {
+        "queues": ("a",),
+        "consumer_name": "emails-worker-01",
+        "sleep": 0,
+        "auto_retry_failed": True,
+        "failed_retry_every": 61,
+        "failed_retry_limit": 26,
+        "failed_retry_delay": 62,
+        "failed_retry_max_requeues": 4,
+    }
 
 
 @pytest.mark.parametrize(
