@@ -1,5 +1,7 @@
 """/metrics of real workers."""
 
+import socket
+
 import pytest
 
 from tests.monitoring.samples import get, promtool, series, total
@@ -137,3 +139,11 @@ def test_ready_waits_for_redis_once_and_health_never_does(start, redis_server):
     assert get(metrics.port, "/readyz")[0] == 503
     redis_server.start()
     wait_until(lambda: get(metrics.port, "/readyz")[0] == 200)
+
+    # Redis goes away again. Listen in its place, to probe after each try to reach it.
+    redis_server.stop()
+    with socket.create_server(("127.0.0.1", redis_server.port)) as listener:
+        listener.settimeout(60)
+        for _ in range(15):
+            listener.accept()[0].close()
+            assert [get(metrics.port, path)[0] for path in ("/healthz", "/readyz")] == [200, 200]
