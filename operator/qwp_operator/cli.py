@@ -62,12 +62,12 @@ def main(
         raise click.ClickException(f"Not in a pod, and no usable kubeconfig: {error}") from None
     election = Election(lease_namespace, lease_name)
     kube, wanted = Kube(may_write=election.leading), set(namespaces)
-    left_out = namespace_access.forbidden(kube, wanted)
-    asyncio.run(_operate(kube, election, wanted - left_out, left_out, metrics_port))
+    excluded = namespace_access.forbidden(kube, wanted)
+    asyncio.run(_operate(kube, election, wanted - excluded, excluded, metrics_port))
 
 
 async def _operate(
-    kube: Kube, election: Election, watched: set[str], left_out: set[str], port: int
+    kube: Kube, election: Election, watched: set[str], excluded: set[str], port: int
 ) -> None:
     manager = PoolManager(kube)
     REGISTRY.register(PoolCollector(election.leading, manager.reports))
@@ -77,7 +77,7 @@ async def _operate(
 
     if port:
         await _serve(port, healthy, ready=lambda: election.reached_api)
-    restart = asyncio.create_task(namespace_access.any_granted(kube, left_out))
+    restart = asyncio.create_task(namespace_access.any_granted(kube, excluded))
     stop = threading.Event()
     elector = threading.Thread(target=election.run, args=(stop, manager.lead), name="election")
     elector.start()

@@ -18,8 +18,8 @@ def test_only_the_workers_of_dead_containers_are_dead():
         "not listed yet": worker("e"),
     }
     pods = [
-        pod("a", running=False, death="OOMKilled"),
-        pod("b", death="Error"),
+        pod("a", running=False, exit_reason="OOMKilled"),
+        pod("b", exit_reason="Error"),
         pod("c", stopping=True),
     ]
     dead = dead_workers(workers, pods, vanished={"d"})

@@ -28,7 +28,10 @@ def test_a_pod_that_took_a_job_just_before_its_marker_is_spared():
 
 
 def test_the_jobs_of_a_crashed_worker_do_not_hold_the_shrink():
-    pods = pod("a", ready=False, running=False, death="Error"), pod("restarted", death="Error")
+    pods = (
+        pod("a", ready=False, running=False, exit_reason="Error"),
+        pod("restarted", exit_reason="Error"),
+    )
     starting = pod("starting", ready=False, running=False)
     held = {"a": 1, "restarted": 1, "starting": 1}
     assert to_delete_first(workload(*pods, starting), (*pods, starting), held) == {"a"}

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qwp.protocol import QueueView, Snapshot, WorkerView
-from qwp_operator.policy.demand import Demand, Trend, measure
-from qwp_operator.policy.sizing import Observation, SizeHistory, decide
+from qwp_operator.policy.demand import Demand, DemandHistory, measure
+from qwp_operator.policy.sizing import SizeHistory, SizingInput, decide
 from tests.operator.pools import pod, pool
 
 
@@ -15,7 +15,7 @@ class Scenario:
 
     def __init__(self, replicas=0, **spec):
         self.pool, self.replicas = pool(**spec), replicas
-        self.now, self.history, self.trend, self.sizes = 0, SizeHistory(), Trend(), []
+        self.now, self.history, self.trend, self.sizes = 0, SizeHistory(), DemandHistory(), []
 
     def run(self, seconds=1, *, busy=0, active=False, readable=True, others=None, **queue):
         state = {name: queue.pop(name, False) for name in ("rolling", "unproven")}
@@ -34,7 +34,7 @@ class Scenario:
                 demand, self.trend = measure(
                     snapshot, self.pool.settings, pods, self.trend, self.now
                 )
-            observation = Observation(self.replicas, demand, **state)
+            observation = SizingInput(self.replicas, demand, **state)
             self.decision = decide(self.pool.spec, observation, self.history, self.now)
             self.history, self.replicas = self.decision.history, self.decision.replicas
             self.sizes.append(self.replicas)
@@ -173,7 +173,7 @@ def test_a_rollout_holds_shrinking_but_not_growth():
 
 
 def test_busy_surge_pods_do_not_ratchet_the_size_up():
-    observation = Observation(4, Demand(busy=5), rolling=True)
+    observation = SizingInput(4, Demand(busy=5), rolling=True)
     assert decide(pool().spec, observation, SizeHistory(), 0).replicas == 4
 
 
@@ -200,7 +200,7 @@ def test_orders_beat_demand():
     assert Scenario(replicas=5, enabled=False).run(pending=99, busy=5, unproven=True) == 0
     assert Scenario(replicas=5, scaling={"maxReplicas": 2}).run(busy=5) == 2
     for spec, size in (({"replicas": 20}, 20), ({"replicas": 3, "enabled": False}, 0)):
-        assert decide(pool(**spec).spec, Observation(5, None), SizeHistory(), 0).replicas == size
+        assert decide(pool(**spec).spec, SizingInput(5, None), SizeHistory(), 0).replicas == size
 
 
 @settings(derandomize=True, deadline=None, max_examples=100)

@@ -11,7 +11,7 @@ import yaml
 from qwp.protocol import PROTOCOL_VERSION, QueueView, WorkerView
 from qwp_operator.controller.queue_overlap import QueueOverlap, ServedQueues
 from qwp_operator.policy import status
-from qwp_operator.policy.pod_problems import Problem, fit_to_show, past_deadline, pod_problem
+from qwp_operator.policy.pod_problems import Problem, past_deadline, pod_problem, redact
 from qwp_operator.policy.sizing import Decision, SizeHistory
 from qwp_operator.policy.workload import Workload
 from qwp_operator.spec import Status
@@ -121,9 +121,7 @@ def test_a_crash_quotes_the_last_line_of_the_log(last_line):
 
 
 def test_messages_are_one_short_line_without_passwords():
-    shown = fit_to_show(
-        "at mysql://app:p@ss/w@db\nwith long-password " + "é" * 999, ["long-password"]
-    )
+    shown = redact("at mysql://app:p@ss/w@db\nwith long-password " + "é" * 999, ["long-password"])
     assert shown.startswith("at mysql://app:***@db with *** é")
     assert len(shown.encode()) < 1024
 
@@ -132,7 +130,7 @@ def test_messages_are_one_short_line_without_passwords():
     "url", ["redis://{}@redis", "redis://:{}@redis", "redis+sentinel://a/b?sentinel_password={}"]
 )
 def test_a_short_password_is_hidden_wherever_a_url_holds_it(url):
-    assert fit_to_show(url.format("p@ss")) == url.format("***")
+    assert redact(url.format("p@ss")) == url.format("***")
 
 
 def test_two_pools_on_one_queue_know_of_each_other_until_one_leaves():
@@ -140,7 +138,7 @@ def test_two_pools_on_one_queue_know_of_each_other_until_one_leaves():
     assert claims.register("a", emails) == {}
     assert claims.register("elsewhere", emails._replace(keyspace="other")) == {}
     assert (
-        claims.register("forwarding", ServedQueues("redis", frozenset(), left_out="emails")) == {}
+        claims.register("forwarding", ServedQueues("redis", frozenset(), excluded="emails")) == {}
     )
     assert claims.register("forwarding", ServedQueues("redis", frozenset())) == {"a": "emails"}
     assert claims.register("a", emails) == {"forwarding": "emails"}

@@ -10,7 +10,7 @@ from qwp.protocol import QueueView
 from qwp_operator.policy.status import Findings
 from qwp_operator.spec import Status
 
-_MOST_QUEUES = 1000  # per pool: with ["*"], producers choose how many there are
+_MAX_QUEUES = 1000  # per pool: with ["*"], producers choose how many there are
 _STATES = ("pending", "processing", "delayed", "failed", "exhausted")
 _TOTALS = {
     "processed": "Jobs that succeeded, as counted in Redis.",
@@ -77,7 +77,7 @@ def _queue_metrics(reports: Iterable[PoolMetrics]) -> Iterable[Metric]:
     paused = _gauge("qwp_queue_paused", "1 while the queue is paused.", "queue")
     totals = {name: _counter(f"qwp_queue_{name}", text, "queue") for name, text in _TOTALS.items()}
     for report in reports:
-        for name, view in sorted(report.queues.items())[:_MOST_QUEUES]:
+        for name, view in sorted(report.queues.items())[:_MAX_QUEUES]:
             if view.error:
                 continue
             labels = report.namespace, report.pool, name

@@ -13,7 +13,7 @@ from qwp_operator.spec import PLURAL
 log = logging.getLogger(__name__)
 
 _EVERYTHING = frozenset((PLURAL, *deployment.KINDS))
-_BREATHER = 0.2  # seconds between passes at the least: starting pods send events in bursts
+_MIN_PASS_INTERVAL = 0.2  # seconds between passes at the least: starting pods send events in bursts
 _STUCK_AFTER = 300
 # Watches can miss a deletion while they reconnect, so everything is read again now and then.
 _REREAD_WITH_PODS, _REREAD_IDLE = 30, 300
@@ -64,7 +64,7 @@ class PoolLoop:
                 failures += 1
                 self._recover(error, failures, now)
                 continue
-            time.sleep(max(now + _BREATHER - time.monotonic(), 0))
+            time.sleep(max(now + _MIN_PASS_INTERVAL - time.monotonic(), 0))
             self._woken.wait(now + pause - time.monotonic())
         self._drop()
 
@@ -95,7 +95,7 @@ class PoolLoop:
         # What we held was out of date, which reading again will mend.
         outdated = isinstance(error, ApiError) and error.code in (404, 409) and failures <= 5
         if outdated or self._ended:
-            time.sleep(_BREATHER / 2)
+            time.sleep(_MIN_PASS_INTERVAL / 2)
             return
         context = {"pool": f"{self._namespace}/{self._name}"}
         unexpected = not isinstance(error, ApiError)

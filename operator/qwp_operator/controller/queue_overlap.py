@@ -4,14 +4,14 @@ import threading
 from collections.abc import Hashable
 from typing import NamedTuple
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 class ServedQueues(NamedTuple):
     keyspace: Hashable
     queues: frozenset[str]
-    """Empty means every queue but `left_out`."""
-    left_out: str = ""
+    """Empty means every queue but `excluded`."""
+    excluded: str = ""
 
 
 def shared_queue(one: ServedQueues, other: ServedQueues) -> str | None:
@@ -20,7 +20,7 @@ def shared_queue(one: ServedQueues, other: ServedQueues) -> str | None:
     if not one.queues and not other.queues:
         return "every queue"
     both = (one.queues or other.queues) & (other.queues or one.queues)
-    return min(both - {one.left_out, other.left_out}, default=None)
+    return min(both - {one.excluded, other.excluded}, default=None)
 
 
 class QueueOverlap:
@@ -42,4 +42,4 @@ class QueueOverlap:
                         if queue := shared_queue(claim, theirs):
                             self._overlaps[pool][other] = self._overlaps[other][pool] = queue
                     self._claims[pool] = claim
-            return dict(sorted(self._overlaps.get(pool, {}).items())[:_MOST_NAMED])
+            return dict(sorted(self._overlaps.get(pool, {}).items())[:_MAX_NAMED])

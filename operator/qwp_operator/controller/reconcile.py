@@ -14,7 +14,7 @@ from qwp_operator.kube.deployment import PoolDeployment
 from qwp_operator.kube.status_writer import StatusWriter
 from qwp_operator.policy import dead_workers, demand, manifests, pod_problems, pod_selection, status
 from qwp_operator.policy.pod_problems import Problem
-from qwp_operator.policy.sizing import Decision, Observation, SizeHistory, decide
+from qwp_operator.policy.sizing import Decision, SizeHistory, SizingInput, decide
 from qwp_operator.policy.workload import owned_by
 from qwp_operator.queues import idle_poller
 from qwp_operator.spec import Json, Pool, read_pool
@@ -44,7 +44,7 @@ class Reconciler:
         self._pool: Pool | None = None
         self._invalid: Problem | None = None
         self._manifest: tuple[object, Json] = None, {}
-        self._history, self._trend = SizeHistory(), demand.Trend()
+        self._history, self._trend = SizeHistory(), demand.DemandHistory()
         self._redis_problem: Problem | None = None
         self._marked: set[str] | None = None  # an earlier leader's markers are unknown
         self._pods_seen: set[str] = set()
@@ -102,7 +102,7 @@ class Reconciler:
             self._shared.poller.forget(self)
             return _ACTIVE if self.has_pods else idle_poller.EVERY
         ahead = pool.spec.scaling.wake_ahead_seconds
-        watch = idle_poller.Watch(access.store, ahead, snapshot.queues, self._wake)
+        watch = idle_poller.IdlePool(access.store, ahead, snapshot.queues, self._wake)
         self._shared.poller.watch(self, access.inputs, watch)
         return _ACTIVE if self.has_pods or blocked or not published else _RESTING
 
@@ -152,7 +152,7 @@ class Reconciler:
             )
         proven = status.ready_revision(workload, self._publisher.written.ready_revision)
         unproven = bool(self._children.deployment) and status.unproven(workload, proven)
-        observation = Observation(workload.replicas, work, bool(workload.old), unproven)
+        observation = SizingInput(workload.replicas, work, bool(workload.old), unproven)
         decision = decide(pool.spec, observation, self._history, now)
         self._history = decision.history
         return decision, work

@@ -5,7 +5,7 @@ import dataclasses
 from qwp.errors import RedisAuthError, RedisError, RedisUnavailableError, SettingError
 from qwp_operator.kube.client import Kube
 from qwp_operator.policy.pod_problems import Problem
-from qwp_operator.queues.access import RedisAccess, SecretError, Secrets, digest, qualify
+from qwp_operator.queues.pool_redis import PoolRedis, SecretError, Secrets, digest, qualify
 from qwp_operator.spec import Pool
 
 _REREAD_EVERY = 20  # seconds between readings of the Secrets
@@ -18,7 +18,7 @@ class RedisConnector:
         self._read_at = 0.0
         self._generation = 0
         self._used: list[bytes] = []
-        self.access: RedisAccess | None = None
+        self.access: PoolRedis | None = None
         self.problem: Problem | None = None
         """Why there is no access."""
         self.missing: Problem | None = None
@@ -55,7 +55,7 @@ class RedisConnector:
             inputs = credentials, pool.settings.key_prefix, pool.settings.push_side
             if self.access is None or self.access.inputs != inputs:
                 self._lose(None)
-                self.access = RedisAccess(*inputs)
+                self.access = PoolRedis(*inputs)
         except SettingError as error:
             self._lose(redis_problem(error))
 

@@ -22,7 +22,7 @@ _ROOTS = {
     "secrets": "/api/v1",
     "events": "/api/v1",
 }
-_AT_ONCE = 8  # a new leader starts every pool's loop in the same instant
+_MAX_CONCURRENT_REQUESTS = 8  # a new leader starts every pool's loop in the same instant
 
 
 class ApiError(QueueError):
@@ -38,10 +38,10 @@ def timestamp() -> str:
 class Kube:
     def __init__(self, timeout: float = 10, may_write: Callable[[], bool] = lambda: True) -> None:
         configuration = client.Configuration.get_default_copy()
-        configuration.connection_pool_maxsize = _AT_ONCE
+        configuration.connection_pool_maxsize = _MAX_CONCURRENT_REQUESTS
         configuration.retries = 0  # every caller is a loop that tries again
         self._client = client.ApiClient(configuration)
-        self._turns = threading.BoundedSemaphore(_AT_ONCE)
+        self._request_slots = threading.BoundedSemaphore(_MAX_CONCURRENT_REQUESTS)
         self._timeout = timeout
         self.may_write = may_write
 
@@ -83,7 +83,7 @@ class Kube:
         **query: str,
     ) -> Json:
         parts = _ROOTS[kind], namespace and f"namespaces/{namespace}", kind, name
-        with self._turns:
+        with self._request_slots:
             if method != "GET":
                 if not self.may_write():
                     raise ApiError(0, "this replica is no longer the leader")

@@ -99,7 +99,7 @@ class PoolDeployment:
         live = self.deployment
         return (
             live is not None
-            and self._applied == (manifest, _unsized(live))
+            and self._applied == (manifest, _spec_without_replicas(live))
             and manifest["metadata"]["labels"].items() <= live["metadata"].get("labels", {}).items()
         )
 
@@ -116,7 +116,7 @@ class PoolDeployment:
         if manifests.has_foreign_fields(self.deployment):
             pod = manifest["spec"]["template"]["spec"]
             self._patch([{"op": "replace", "path": "/spec/template/spec", "value": pod}])
-        self._applied, self._rejected = (manifest, _unsized(self.deployment)), None
+        self._applied, self._rejected = (manifest, _spec_without_replicas(self.deployment)), None
         self._summarise()
 
     def _patch(self, patch: Json | list[Json]) -> None:
@@ -132,5 +132,5 @@ class PoolDeployment:
         self.workload = Workload(replicas, self._pods, revision, revisions)
 
 
-def _unsized(deployment: Json) -> Json:
+def _spec_without_replicas(deployment: Json) -> Json:
     return {name: value for name, value in deployment["spec"].items() if name != "replicas"}

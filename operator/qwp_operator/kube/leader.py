@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _DURATION = 12  # a rival takes over after this long without a renewal
 _DEADLINE = 9  # we stop acting after this long without one, so that two never act together
 _RENEW_EVERY = 2
-_LOOK_EVERY = 1
+_POLL_EVERY = 1
 
 
 class Election:
@@ -44,7 +44,7 @@ class Election:
                     log.warning("Cannot hold the Lease %s: %s", self._name, error)
             on_round(self.leading())
             self.last_round = time.monotonic()
-            stop.wait(_RENEW_EVERY if self.leading() else _LOOK_EVERY)
+            stop.wait(_RENEW_EVERY if self.leading() else _POLL_EVERY)
         self._held_until = 0.0
         on_round(False)
         self._release()

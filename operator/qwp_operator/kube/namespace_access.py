@@ -12,7 +12,7 @@ from qwp_operator.spec import PLURAL
 
 log = logging.getLogger(__name__)
 
-_PATIENCE = 20  # Helm has only just created the CRD and the Roles
+_STARTUP_WAIT = 20  # Helm has only just created the CRD and the Roles
 _RECHECK_EVERY = 10
 
 
@@ -31,7 +31,7 @@ def forbidden(kube: Kube, namespaces: Collection[str]) -> set[str]:
 
     kopf would only warn about a missing CRD, and then never watch it.
     """
-    wanted, give_up_at = namespaces or [""], time.monotonic() + _PATIENCE
+    wanted, give_up_at = namespaces or [""], time.monotonic() + _STARTUP_WAIT
     while (errors := _errors(kube, wanted)) and time.monotonic() < give_up_at:
         time.sleep(1)
     for namespace, error in errors.items():

@@ -7,7 +7,7 @@ import msgspec
 from qwp_operator.kube.client import ApiError, Kube, timestamp
 from qwp_operator.policy import status
 from qwp_operator.policy.manifests import MANAGER
-from qwp_operator.policy.pod_problems import fit_to_show
+from qwp_operator.policy.pod_problems import redact
 from qwp_operator.spec import GROUP, KIND, PLURAL, VERSION, Json, Status
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class StatusWriter:
 
     def event(self, reason: str, message: str, kind: str = "Normal") -> None:
         namespace, name = self._meta["namespace"], self._meta["name"]
-        message, now = fit_to_show(message), timestamp()
+        message, now = redact(message), timestamp()
         context = {"pool": f"{namespace}/{name}", "reason": reason}
         log.log(logging.INFO if kind == "Normal" else logging.WARNING, message, extra=context)
         body = {

@@ -26,14 +26,14 @@ def dead_workers(
         pod = by_uid.get(worker.pod)
         if worker.pod in vanished:
             dead[worker_id] = "its pod is gone"
-        elif pod and pod.death:
+        elif pod and pod.exit_reason:
             # Compares no node's clock with Redis's: a restarted container has a younger worker.
             replaced = any(
                 other.pod == pod.uid and other.started_at > worker.started_at
                 for other in workers.values()
             )
             if replaced or not pod.running:
-                dead[worker_id] = f"its container in pod {pod.name} ended ({pod.death})"
+                dead[worker_id] = f"its container in pod {pod.name} ended ({pod.exit_reason})"
     return dead
 
 

@@ -24,7 +24,7 @@ class Demand:
 
 
 @dataclass(frozen=True)
-class Trend:
+class DemandHistory:
     """What one look cannot tell."""
 
     waiting_since: Mapping[str, float] = field(default_factory=dict)
@@ -46,8 +46,8 @@ def jobs_by_pod(workers: Collection[WorkerView]) -> Counter[str]:
 
 
 def measure(
-    snapshot: Snapshot, settings: Settings, pods: Collection[Pod], trend: Trend, now: float
-) -> tuple[Demand, Trend]:
+    snapshot: Snapshot, settings: Settings, pods: Collection[Pod], trend: DemandHistory, now: float
+) -> tuple[Demand, DemandHistory]:
     uids = {pod.uid for pod in pods}
     workers = snapshot.workers.values()
     live = [worker for worker in workers if worker.live and worker.pod in uids]
@@ -89,4 +89,4 @@ def measure(
         paused=paused,
         rate_limited=rate_limited,
     )
-    return demand, Trend(waiting_since, full_since, active_at)
+    return demand, DemandHistory(waiting_since, full_since, active_at)

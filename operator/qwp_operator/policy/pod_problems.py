@@ -47,7 +47,7 @@ def _container_problem(container: Json) -> Problem | None:
         return None
     if ended.get("reason") == "OOMKilled":
         return Problem("OutOfMemory", f"Container {name} was killed at its memory limit.")
-    said = _last_words(ended.get("message", ""))
+    said = _last_log_line(ended.get("message", ""))
     return Problem(
         "ContainerCrashing",
         f"Container {name} exited with code {ended.get('exitCode')}"
@@ -55,7 +55,7 @@ def _container_problem(container: Json) -> Problem | None:
     )
 
 
-def _last_words(log: str) -> str:
+def _last_log_line(log: str) -> str:
     line = log.strip().rpartition("\n")[2].strip()
     with contextlib.suppress(ValueError, KeyError, TypeError):
         return str(json.loads(line)["message"]).strip().rpartition("\n")[2]
@@ -93,7 +93,7 @@ def past_deadline(deployment: Json, revision: str) -> Problem | None:
     return None
 
 
-def fit_to_show(message: str, secrets: Iterable[str] = ()) -> str:
+def redact(message: str, secrets: Iterable[str] = ()) -> str:
     """One bounded line with no password. Messages quote pods' logs and servers' replies."""
     for secret in secrets:
         # Hiding every "redis" would give that password away, and ruin the message.

@@ -45,7 +45,7 @@ def to_delete_first(
     # Kubernetes does not wait for us in a rollout, so there a draining pod is the best choice too.
     rolling = bool(workload.old)
     # A crashed worker's jobs stay in its name until another worker starts, which may be never.
-    crashed = {pod.uid for pod in chosen if pod.death and not pod.running}
+    crashed = {pod.uid for pod in chosen if pod.exit_reason and not pod.running}
     return crashed | {pod.uid for pod in chosen if rolling or held.get(pod.uid) == 0}
 
 

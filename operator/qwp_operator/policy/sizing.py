@@ -11,7 +11,7 @@ FALLBACK_AFTER = 15  # seconds: longer than a Redis restart or a Sentinel failov
 
 
 @dataclass(frozen=True)
-class Observation:
+class SizingInput:
     replicas: int
     demand: Demand | None
     """None while Redis cannot be read."""
@@ -44,13 +44,13 @@ class _Size(NamedTuple):
     reason: str
 
 
-def decide(policy: Spec, observation: Observation, history: SizeHistory, now: float) -> Decision:
+def decide(policy: Spec, observation: SizingInput, history: SizeHistory, now: float) -> Decision:
     scaling, current, demand = policy.scaling, observation.replicas, observation.demand
     unreadable_since = None
     if demand is None:
         unreadable_since = now if history.unreadable_since is None else history.unreadable_since
 
-    if order := _ordered(policy):
+    if order := _set_by_user(policy):
         return Decision(*order, SizeHistory(((now, order.replicas),), unreadable_since))
 
     if demand is not None:
@@ -94,7 +94,7 @@ def decide(policy: Spec, observation: Observation, history: SizeHistory, now: fl
     )
 
 
-def _ordered(policy: Spec) -> _Size | None:
+def _set_by_user(policy: Spec) -> _Size | None:
     if not policy.enabled:
         return _Size(0, "Disabled", "The pool is disabled; its jobs stay in Redis.")
     if policy.replicas is not None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from qwp.protocol import PROTOCOL_VERSION, QueueView, WorkerView
 from qwp_operator.policy import manifests
-from qwp_operator.policy.pod_problems import Problem, fit_to_show
+from qwp_operator.policy.pod_problems import Problem, redact
 from qwp_operator.policy.sizing import Decision
 from qwp_operator.policy.workload import Workload
 from qwp_operator.spec import Condition, Pool, Status
@@ -189,7 +189,7 @@ def _conditions(
     for kind, (holds, reason, message) in verdicts.items():
         last = before.condition(kind)
         since = last.last_transition_time if last and last.status == holds else now
-        conditions.append(Condition(kind, holds, reason, fit_to_show(message, secrets), since))
+        conditions.append(Condition(kind, holds, reason, redact(message, secrets), since))
     return tuple(conditions)
 
 

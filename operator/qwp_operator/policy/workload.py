@@ -24,7 +24,7 @@ class Pod:
     """It carries the lowest deletion cost."""
     running: bool = True
     """The worker container is running."""
-    death: str = ""
+    exit_reason: str = ""
     """Why the worker container last ended, if it ever has."""
     problem: Problem | None = None
 
@@ -77,7 +77,7 @@ def read_pod(body: Json) -> Pod:
         finished=finished,
         lowest_cost=meta.get("annotations", {}).get(DELETION_COST) == LOWEST_COST,
         running="running" in state and not finished,
-        death=ended.get("reason", "Error") if ended or finished else "",
+        exit_reason=ended.get("reason", "Error") if ended or finished else "",
         problem=None if ready else pod_problem(status),
     )
 

@@ -18,7 +18,7 @@ _QUEUES_PER_CALL = 50  # keeps each script to about a millisecond of Redis's tim
 _NO_POOL = "/"
 
 
-class Watch(NamedTuple):
+class IdlePool(NamedTuple):
     store: Store
     due_within: float
     seen: Mapping[str, QueueView]
@@ -34,10 +34,10 @@ class IdlePoller:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._groups: dict[Hashable, dict[object, Watch]] = {}
+        self._groups: dict[Hashable, dict[object, IdlePool]] = {}
         self._group_of: dict[object, Hashable] = {}
 
-    def watch(self, owner: object, redis: Hashable, watch: Watch) -> None:
+    def watch(self, owner: object, redis: Hashable, watch: IdlePool) -> None:
         group = redis, watch.due_within
         with self._lock:
             self._forget(owner)
@@ -71,7 +71,7 @@ class IdlePoller:
             raise
 
 
-def _look(watches: list[Watch]) -> None:
+def _look(watches: list[IdlePool]) -> None:
     names = list({name for watch in watches for name in watch.seen})
     store, due_within = watches[0].store, watches[0].due_within
     views: dict[str, QueueView] = {}

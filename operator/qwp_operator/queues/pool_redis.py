@@ -121,7 +121,7 @@ def _is_address(host: str) -> bool:
         return False
 
 
-class RedisAccess:
+class PoolRedis:
     """A Store, and the TLS files that it needs. Raises SettingError for a URL that is no use."""
 
     def __init__(self, credentials: Credentials, key_prefix: str, push_side: str) -> None:

@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from qwp.errors import SettingError
-from qwp_operator.queues.access import Credentials, RedisAccess, digest, qualify
-from qwp_operator.queues.idle_poller import IdlePoller, Watch
+from qwp_operator.queues.idle_poller import IdlePoller, IdlePool
+from qwp_operator.queues.pool_redis import Credentials, PoolRedis, digest, qualify
 from tests.support.redis_server import RedisServer
 from tests.support.wait import wait_until
 
@@ -37,14 +37,14 @@ def test_host_names_mean_what_they_mean_in_the_pools_namespace(url, qualified):
 @pytest.mark.parametrize("url", ["unix:///redis.sock", '"unix:///redis.sock"\n'])
 def test_a_pool_cannot_name_a_socket_of_the_operators(url):
     with pytest.raises(SettingError, match="cannot use unix://"):
-        RedisAccess(Credentials(url, "", ()), "", "left")
+        PoolRedis(Credentials(url, "", ()), "", "left")
 
 
 def test_the_operators_own_environment_is_not_used(redis_server, monkeypatch):
     monkeypatch.setenv("QUEUE_KEY_PREFIX", "operator:")
     monkeypatch.setenv("QUEUE_REDIS_PASSWORD", "the operator's")
     redis_server.client.lpush("queue:emails:pending", "{}")
-    access = RedisAccess(Credentials(redis_server.url, "", ()), "", "left")
+    access = PoolRedis(Credentials(redis_server.url, "", ()), "", "left")
     assert access.store.snapshot(["emails"]).queues["emails"].pending == 1
     access.close()
 
@@ -55,9 +55,9 @@ def test_the_digest_of_secrets_outlives_operator_versions():
 
 
 def watch(poller, url, queue):
-    access, woken = RedisAccess(Credentials(url, "", ()), "", "left"), threading.Event()
+    access, woken = PoolRedis(Credentials(url, "", ()), "", "left"), threading.Event()
     seen = access.store.snapshot([queue], 10).queues
-    poller.watch(woken, access.inputs, Watch(access.store, 10, seen, woken.set))
+    poller.watch(woken, access.inputs, IdlePool(access.store, 10, seen, woken.set))
     return woken
 
 
