@@ -4,15 +4,15 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import click
-from aiohttp import web
 from kubernetes import config
-from prometheus_client import REGISTRY, generate_latest
+from prometheus_client import REGISTRY
 
 from qwp.signals import accept_sigterm
 from qwp.telemetry import logs
+from qwp_operator.controller import http
 from qwp_operator.controller.metrics import PoolCollector
 from qwp_operator.controller.pool_manager import PoolManager
 from qwp_operator.kube import namespace_access
@@ -61,7 +61,7 @@ def main(
     except config.ConfigException as error:
         raise click.ClickException(f"Not in a pod, and no usable kubeconfig: {error}") from None
     election = Election(lease_namespace, lease_name)
-    kube, wanted = Kube(may_write=election.leading), set(namespaces)
+    kube, wanted = Kube(require_leader=election.require_leader), set(namespaces)
     excluded = namespace_access.forbidden(kube, wanted)
     asyncio.run(_operate(kube, election, wanted - excluded, excluded, metrics_port))
 
@@ -70,42 +70,22 @@ async def _operate(
     kube: Kube, election: Election, watched: set[str], excluded: set[str], port: int
 ) -> None:
     manager = PoolManager(kube)
-    REGISTRY.register(PoolCollector(election.leading, manager.reports))
+    REGISTRY.register(PoolCollector(election.leading, manager.metrics))
 
     def healthy() -> bool:
         return time.monotonic() - election.last_round < 60 and manager.healthy()
 
     if port:
-        await _serve(port, healthy, ready=lambda: election.reached_api)
+        try:
+            await http.serve(port, healthy, ready=lambda: election.reached_api)
+        except OSError as error:
+            raise click.ClickException(f"Cannot use --metrics-port {port}: {error}") from None
     restart = asyncio.create_task(namespace_access.any_granted(kube, excluded))
     stop = threading.Event()
     elector = threading.Thread(target=election.run, args=(stop, manager.lead), name="election")
     elector.start()
     try:
-        await watch(manager, sorted(watched), until=restart)
+        await watch(manager.pool_changed, manager.child_changed, sorted(watched), until=restart)
     finally:
         stop.set()
         elector.join()
-
-
-async def _serve(port: int, healthy: Callable[[], bool], ready: Callable[[], bool]) -> None:
-    """On the watches' own event loop, so that /healthz also shows that to be turning."""
-
-    async def metrics(_: web.Request) -> web.Response:
-        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-        return web.Response(body=await asyncio.to_thread(generate_latest), headers=headers)
-
-    async def probe(request: web.Request) -> web.Response:
-        well = healthy() if request.path == "/healthz" else ready()
-        return web.Response(text="ok\n") if well else web.Response(status=503, text="not ok\n")
-
-    app = web.Application()
-    app.add_routes(
-        [web.get("/metrics", metrics), web.get("/healthz", probe), web.get("/readyz", probe)]
-    )
-    runner = web.AppRunner(app, access_log=None)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, port=port).start()
-    except OSError as error:
-        raise click.ClickException(f"Cannot use --metrics-port {port}: {error}") from None

@@ -1,6 +1,7 @@
-"""Builders for the operator's pure functions."""
+"""Builders for the operator's tests."""
 
 from qwp_operator.policy.workload import Pod, Workload
+from qwp_operator.queues.pool_redis import PoolRedis, RedisTarget
 from qwp_operator.spec import read_pool
 
 
@@ -17,3 +18,7 @@ def pod(name, revision="new", **fields):
 def workload(*pods, replicas=None):
     replicas = len(pods) if replicas is None else replicas
     return Workload(replicas, pods, "new", ("older", "old", "new"))
+
+
+def connect(url):
+    return PoolRedis(RedisTarget(url), require_leader=lambda: None)

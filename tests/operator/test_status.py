@@ -1,8 +1,7 @@
 """What a pool's status says."""
 
 import json
-import re
-from pathlib import Path
+from typing import get_args
 
 import msgspec
 import pytest
@@ -11,7 +10,8 @@ import yaml
 from qwp.protocol import PROTOCOL_VERSION, QueueView, WorkerView
 from qwp_operator.controller.queue_overlap import QueueOverlap, ServedQueues
 from qwp_operator.policy import status
-from qwp_operator.policy.pod_problems import Problem, past_deadline, pod_problem, redact
+from qwp_operator.policy.pod_problems import past_deadline, pod_problem
+from qwp_operator.policy.problems import Problem, Reason, redact
 from qwp_operator.policy.sizing import Decision, SizeHistory
 from qwp_operator.policy.workload import Workload
 from qwp_operator.spec import Status
@@ -134,16 +134,16 @@ def test_a_short_password_is_hidden_wherever_a_url_holds_it(url):
 
 
 def test_two_pools_on_one_queue_know_of_each_other_until_one_leaves():
-    claims, emails = QueueOverlap(), ServedQueues("redis", frozenset({"emails"}))
-    assert claims.register("a", emails) == {}
-    assert claims.register("elsewhere", emails._replace(keyspace="other")) == {}
+    overlap, emails = QueueOverlap(), ServedQueues("redis", frozenset({"emails"}))
+    assert overlap.register("a", emails) == {}
+    assert overlap.register("elsewhere", emails._replace(keyspace="other")) == {}
     assert (
-        claims.register("forwarding", ServedQueues("redis", frozenset(), excluded="emails")) == {}
+        overlap.register("forwarding", ServedQueues("redis", frozenset(), excluded="emails")) == {}
     )
-    assert claims.register("forwarding", ServedQueues("redis", frozenset())) == {"a": "emails"}
-    assert claims.register("a", emails) == {"forwarding": "emails"}
-    claims.register("forwarding", None)
-    assert claims.register("a", emails) == {}
+    assert overlap.register("forwarding", ServedQueues("redis", frozenset())) == {"a": "emails"}
+    assert overlap.register("a", emails) == {"forwarding": "emails"}
+    overlap.register("forwarding", None)
+    assert overlap.register("a", emails) == {}
 
 
 def test_the_argo_cd_health_check_in_the_docs(redis_server):
@@ -163,8 +163,6 @@ def test_the_argo_cd_health_check_in_the_docs(redis_server):
     assert health(build(pod("a", "old"), pod("x", ready=False, problem=PULL))) == "Degraded"
 
 
-def test_every_reason_for_trouble_is_in_the_docs():
-    source = "".join(file.read_text() for file in Path(status.__file__).parents[1].rglob("*.py"))
-    reasons = set(re.findall(r'Problem\(\s*"(\w+)"', source))
-    assert len(reasons) > 10
-    assert reasons <= set(re.findall(r"`(\w+)`", (ROOT / "docs/troubleshooting.md").read_text()))
+@pytest.mark.parametrize("reason", get_args(Reason))
+def test_every_reason_that_a_condition_can_give_is_in_the_docs(reason):
+    assert f"`{reason}`" in (ROOT / "docs/troubleshooting.md").read_text()

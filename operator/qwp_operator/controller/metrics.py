@@ -7,7 +7,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from qwp.protocol import QueueView
-from qwp_operator.policy.status import Findings
+from qwp_operator.policy.demand import served
+from qwp_operator.policy.events import ROLLOUT_STARTED
+from qwp_operator.policy.follow_up import FollowUp
+from qwp_operator.policy.observed import Observed
+from qwp_operator.policy.problems import Problem
+from qwp_operator.policy.sizing import Decision
 from qwp_operator.spec import Status
 
 _MAX_QUEUES = 1000  # per pool: with ["*"], producers choose how many there are
@@ -25,7 +30,7 @@ class PoolMetrics:
     """Written by a pool's loop and read by scrapes. Fields are replaced, not changed in place."""
 
     namespace: str
-    pool: str
+    name: str
     status: Status | None = None
     queues: Mapping[str, QueueView] = field(default_factory=dict)
     replicas: Mapping[str, int] = field(default_factory=dict)
@@ -35,32 +40,37 @@ class PoolMetrics:
     rollouts: int = 0
     errors: int = 0
 
-    def update(self, found: Findings, status: Status, rolling: bool) -> None:
-        self.queues, self.code, self.rolling = found.queues or {}, found.decision.code, rolling
+    def update(self, observed: Observed, decision: Decision, final: FollowUp) -> None:
+        snapshot, pool, status = observed.snapshot, observed.pool, final.status
+        workers = snapshot.workers.values() if snapshot else ()
+        self.queues = served(snapshot, pool.settings) if snapshot else {}
+        self.code, self.rolling = decision.code, final.rolling_out
+        self.rollouts += sum(event.reason == ROLLOUT_STARTED for event in final.events)
         self.replicas = {
             "desired": status.desired_replicas,
             "current": status.replicas,
             "ready": status.ready_replicas,
             "updated": status.updated_replicas,
-            "busy": len({worker.pod for worker in found.workers if worker.live and worker.held}),
-            "min": found.pool.spec.scaling.min_replicas,
-            "max": found.pool.spec.scaling.max_replicas,
+            "busy": len({worker.pod for worker in workers if worker.live and worker.held}),
+            "min": pool.spec.scaling.min_replicas,
+            "max": pool.spec.scaling.max_replicas,
         }
         self.status = status
 
+    def update_unmanaged(self, problem: Problem, status: Status) -> None:
+        self.status, self.queues, self.code = status, {}, problem.reason
+
 
 class PoolCollector(Collector):
-    def __init__(
-        self, leading: Callable[[], bool], reports: Callable[[], list[PoolMetrics]]
-    ) -> None:
-        self._leading, self._reports = leading, reports
+    def __init__(self, leading: Callable[[], bool], pools: Callable[[], list[PoolMetrics]]) -> None:
+        self._leading, self._pools = leading, pools
 
     def collect(self) -> Iterator[Metric]:
         leading = self._leading()
         yield GaugeMetricFamily("qwp_operator_leader", "1 on the replica that acts.", leading)
-        reports = self._reports() if leading else []
-        yield from _queue_metrics(reports)
-        yield from _pool_metrics(reports)
+        pools = self._pools() if leading else []
+        yield from _queue_metrics(pools)
+        yield from _pool_metrics(pools)
 
 
 def _gauge(name: str, about: str, *labels: str) -> GaugeMetricFamily:
@@ -71,16 +81,16 @@ def _counter(name: str, about: str, *labels: str) -> CounterMetricFamily:
     return CounterMetricFamily(name, about, labels=("namespace", "pool", *labels))
 
 
-def _queue_metrics(reports: Iterable[PoolMetrics]) -> Iterable[Metric]:
+def _queue_metrics(pools: Iterable[PoolMetrics]) -> Iterable[Metric]:
     jobs = _gauge("qwp_queue_jobs", "Jobs in the queue, by state.", "queue", "state")
     oldest = _gauge("qwp_queue_oldest_pending_seconds", "The oldest pending job's wait.", "queue")
     paused = _gauge("qwp_queue_paused", "1 while the queue is paused.", "queue")
     totals = {name: _counter(f"qwp_queue_{name}", text, "queue") for name, text in _TOTALS.items()}
-    for report in reports:
-        for name, view in sorted(report.queues.items())[:_MAX_QUEUES]:
+    for pool in pools:
+        for name, view in sorted(pool.queues.items())[:_MAX_QUEUES]:
             if view.error:
                 continue
-            labels = report.namespace, report.pool, name
+            labels = pool.namespace, pool.name, name
             for state in _STATES:
                 jobs.add_metric((*labels, state), getattr(view, state))
             oldest.add_metric(labels, view.oldest_wait)
@@ -90,7 +100,7 @@ def _queue_metrics(reports: Iterable[PoolMetrics]) -> Iterable[Metric]:
     return jobs, oldest, paused, *totals.values()
 
 
-def _pool_metrics(reports: Iterable[PoolMetrics]) -> Iterable[Metric]:
+def _pool_metrics(pools: Iterable[PoolMetrics]) -> Iterable[Metric]:
     replicas = _gauge("qwp_pool_replicas", "The pool's pods, and its bounds.", "state")
     conditions = _gauge("qwp_pool_condition", "1 while the condition is True.", "condition")
     rolling = _gauge("qwp_pool_rollout_in_progress", "1 until only the new revision runs.")
@@ -98,19 +108,19 @@ def _pool_metrics(reports: Iterable[PoolMetrics]) -> Iterable[Metric]:
     decisions = _counter("qwp_pool_scaling_decisions", "Changes of size.", "direction")
     rollouts = _counter("qwp_pool_rollouts", "Rollouts started.")
     errors = _counter("qwp_pool_reconcile_errors", "Passes over the pool that failed.")
-    for report in reports:
-        labels = report.namespace, report.pool
-        for direction, count in report.decisions.items():
+    for pool in pools:
+        labels = pool.namespace, pool.name
+        for direction, count in pool.decisions.items():
             decisions.add_metric((*labels, direction), count)
-        rollouts.add_metric(labels, report.rollouts)
-        errors.add_metric(labels, report.errors)
-        if report.status is None:
+        rollouts.add_metric(labels, pool.rollouts)
+        errors.add_metric(labels, pool.errors)
+        if pool.status is None:
             continue
-        for state, count in report.replicas.items():
+        for state, count in pool.replicas.items():
             replicas.add_metric((*labels, state), count)
-        for condition in report.status.conditions:
+        for condition in pool.status.conditions:
             if condition.status != "Unknown":
                 conditions.add_metric((*labels, condition.type), condition.status == "True")
-        rolling.add_metric(labels, report.rolling)
-        reason.add_metric((*labels, report.code), 1)
+        rolling.add_metric(labels, pool.rolling)
+        reason.add_metric((*labels, pool.code), 1)
     return replicas, conditions, rolling, reason, decisions, rollouts, errors

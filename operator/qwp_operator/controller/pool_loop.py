@@ -13,7 +13,7 @@ from qwp_operator.spec import PLURAL
 log = logging.getLogger(__name__)
 
 _EVERYTHING = frozenset((PLURAL, *deployment.KINDS))
-_MIN_PASS_INTERVAL = 0.2  # seconds between passes at the least: starting pods send events in bursts
+_MIN_PASS_INTERVAL = 0.2  # seconds: starting pods send events in bursts
 _STUCK_AFTER = 300
 # Watches can miss a deletion while they reconnect, so everything is read again now and then.
 _REREAD_WITH_PODS, _REREAD_IDLE = 30, 300
@@ -48,8 +48,8 @@ class PoolLoop:
         return self._ended
 
     def healthy(self) -> bool:
-        turning = self._thread.is_alive() and time.monotonic() - self._passed_at < _STUCK_AFTER
-        return turning or self._ended
+        progressing = self._thread.is_alive() and time.monotonic() - self._passed_at < _STUCK_AFTER
+        return progressing or self._ended
 
     def _run(self) -> None:
         failures = 0
@@ -62,11 +62,11 @@ class PoolLoop:
                 pause, failures = self._pass(changed, now), 0
             except Exception as error:
                 failures += 1
-                self._recover(error, failures, now)
+                self._back_off(error, failures, now)
                 continue
             time.sleep(max(now + _MIN_PASS_INTERVAL - time.monotonic(), 0))
             self._woken.wait(now + pause - time.monotonic())
-        self._drop()
+        self._close_reconciler()
 
     def _pass(self, changed: set[str], now: float) -> float:
         if now >= self._reread_at:
@@ -75,24 +75,24 @@ class PoolLoop:
         if PLURAL in changed:
             body = self._shared.kube.get(PLURAL, self._namespace, self._name)
             if body is None or "deletionTimestamp" in body["metadata"]:
-                self._drop()
+                self._close_reconciler()
                 with self._lock:
                     self._ended = self._ended or PLURAL not in self._changed
                 return 0
             if self.reconciler is None or self.reconciler.uid != body["metadata"]["uid"]:
-                self._drop()
+                self._close_reconciler()
                 self.reconciler = Reconciler(self._shared, body, self._woken.set)
                 changed |= _EVERYTHING
-            self.reconciler.read(body)
+            self.reconciler.read_pool(body)
         assert self.reconciler
         pause = self.reconciler.run(changed, now)
         if self.reconciler.has_pods:
             self._reread_at = min(self._reread_at, now + _REREAD_WITH_PODS)
         return pause
 
-    def _recover(self, error: Exception, failures: int, now: float) -> None:
+    def _back_off(self, error: Exception, failures: int, now: float) -> None:
         self.wake(*_EVERYTHING)
-        # What we held was out of date, which reading again will mend.
+        # A 404 or 409 means that what we held was out of date, which reading again will mend.
         outdated = isinstance(error, ApiError) and error.code in (404, 409) and failures <= 5
         if outdated or self._ended:
             time.sleep(_MIN_PASS_INTERVAL / 2)
@@ -101,10 +101,10 @@ class PoolLoop:
         unexpected = not isinstance(error, ApiError)
         log.error("The pass failed: %s", error, exc_info=unexpected, extra=context)
         if self.reconciler:
-            self.reconciler.fail(error, now)
+            self.reconciler.report_failure(error, now)
         time.sleep(min(failures, 5))
 
-    def _drop(self) -> None:
+    def _close_reconciler(self) -> None:
         if self.reconciler:
             self.reconciler.close()
         self.reconciler = None

@@ -8,36 +8,35 @@ from qwp_operator.controller.pool_loop import PoolLoop
 from qwp_operator.controller.queue_overlap import QueueOverlap
 from qwp_operator.controller.reconcile import Shared
 from qwp_operator.kube.client import Kube
+from qwp_operator.kube.watches import PoolKey, PoolVersion
 from qwp_operator.queues.idle_poller import IdlePoller
 from qwp_operator.spec import PLURAL
 
 log = logging.getLogger(__name__)
-
-_Key = tuple[str, str]  # namespace and name
 
 
 class PoolManager:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         self._lock = threading.Lock()
-        self._versions: dict[_Key, tuple[str, int]] = {}
-        self._loops: dict[_Key, PoolLoop] = {}
+        self._versions: dict[PoolKey, PoolVersion] = {}
+        self._loops: dict[PoolKey, PoolLoop] = {}
         self._shared: Shared | None = None  # only while leading
 
-    def pool_changed(self, key: _Key, version: tuple[str, int] | None) -> None:
-        """`version` is the pool's uid and generation, or None once it is deleted."""
+    def pool_changed(self, key: PoolKey, version: PoolVersion | None) -> None:
+        """`version` is None once the pool is deleted."""
         with self._lock:
             if version is None:
                 self._versions.pop(key, None)
             elif self._versions.get(key) == version:
-                return  # our own status, coming back
+                return  # the spec is as it was: this is our own write to the status
             else:
                 self._versions[key] = version
             running = key in self._loops and self._loops[key].wake(PLURAL)
             if self._shared and version and not running:
                 self._loops[key] = PoolLoop(self._shared, *key)
 
-    def child_changed(self, key: _Key, kind: str) -> None:
+    def child_changed(self, key: PoolKey, kind: str) -> None:
         if loop := self._loops.get(key):
             loop.wake(kind)
 
@@ -57,6 +56,6 @@ class PoolManager:
     def healthy(self) -> bool:
         return all(loop.healthy() for loop in list(self._loops.values()))
 
-    def reports(self) -> list[PoolMetrics]:
+    def metrics(self) -> list[PoolMetrics]:
         reconcilers = [loop.reconciler for loop in list(self._loops.values())]
-        return [reconciler.report for reconciler in reconcilers if reconciler]
+        return [reconciler.metrics for reconciler in reconcilers if reconciler]

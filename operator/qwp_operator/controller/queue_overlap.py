@@ -26,20 +26,20 @@ def shared_queue(one: ServedQueues, other: ServedQueues) -> str | None:
 class QueueOverlap:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._claims: dict[str, ServedQueues] = {}
+        self._served: dict[str, ServedQueues] = {}
         self._overlaps: dict[str, dict[str, str]] = {}
 
-    def register(self, pool: str, claim: ServedQueues | None) -> dict[str, str]:
-        """Record a pool's claim. Returns a few other pools, each with a queue that it shares."""
+    def register(self, pool: str, served: ServedQueues | None) -> dict[str, str]:
+        """Record what a pool serves. Returns a few other pools, each with a queue in common."""
         with self._lock:
-            if claim != self._claims.get(pool):
-                self._claims.pop(pool, None)
+            if served != self._served.get(pool):
+                self._served.pop(pool, None)
                 for other in self._overlaps.pop(pool, ()):
                     del self._overlaps[other][pool]
-                if claim:
+                if served:
                     self._overlaps[pool] = {}
-                    for other, theirs in self._claims.items():
-                        if queue := shared_queue(claim, theirs):
+                    for other, theirs in self._served.items():
+                        if queue := shared_queue(served, theirs):
                             self._overlaps[pool][other] = self._overlaps[other][pool] = queue
-                    self._claims[pool] = claim
+                    self._served[pool] = served
             return dict(sorted(self._overlaps.get(pool, {}).items())[:_MAX_NAMED])

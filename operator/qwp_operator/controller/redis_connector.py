@@ -1,15 +1,19 @@
-"""Keeps a pool's Redis access current as its spec and Secrets change."""
+"""Keeps the way to a pool's Redis current as its spec and Secrets change."""
 
-import dataclasses
+from dataclasses import replace
 
-from qwp.errors import RedisAuthError, RedisError, RedisUnavailableError, SettingError
+from qwp.errors import SettingError
 from qwp_operator.kube.client import Kube
-from qwp_operator.policy.pod_problems import Problem
-from qwp_operator.queues.pool_redis import PoolRedis, SecretError, Secrets, digest, qualify
+from qwp_operator.kube.secrets import SecretError, Secrets, digest
+from qwp_operator.policy.manifests import TLS_SETTINGS
+from qwp_operator.policy.observed import SecretsView
+from qwp_operator.policy.problems import Problem
+from qwp_operator.queues.host_names import qualify
+from qwp_operator.queues.pool_redis import PoolRedis, RedisTarget, redis_problem
 from qwp_operator.spec import Pool
 
-_REREAD_EVERY = 20  # seconds between readings of the Secrets
-_REREAD_IN_TROUBLE = 3
+# Seconds between readings of the Secrets.
+_REREAD_EVERY, _REREAD_WHILE_FAILING = 20, 3
 
 
 class RedisConnector:
@@ -17,63 +21,65 @@ class RedisConnector:
         self._kube = kube
         self._read_at = 0.0
         self._generation = 0
-        self._used: list[bytes] = []
-        self.access: PoolRedis | None = None
+        self._secret_values: list[bytes] = []
+        self._secrets = SecretsView()
+        self.redis: PoolRedis | None = None
         self.problem: Problem | None = None
-        """Why there is no access."""
-        self.missing: Problem | None = None
-        """A Secret without which pods could not start."""
-        self.digest = ""
-        self.tls_files: tuple[str, ...] = ()
+        """Why there is no `redis`."""
 
     @property
-    def secrets(self) -> list[str]:
-        passwords = self.access.passwords if self.access else []
-        return [value.decode(errors="replace").strip() for value in self._used] + passwords
+    def secrets(self) -> SecretsView:
+        values = [value.decode(errors="replace").strip() for value in self._secret_values]
+        return replace(self._secrets, values=values + (self.redis.passwords if self.redis else []))
 
     def refresh(self, pool: Pool, failing: bool, now: float) -> None:
-        every = _REREAD_IN_TROUBLE if failing or self.missing else _REREAD_EVERY
+        every = _REREAD_WHILE_FAILING if failing or self._secrets.missing else _REREAD_EVERY
         if pool.generation == self._generation and now - self._read_at < every:
             return
-        secrets, credentials, missing = Secrets(self._kube, pool), None, None
+        secrets, target, missing = Secrets(self._kube, pool.namespace), None, None
         try:
-            credentials = secrets.redis()
+            target = _read_target(pool, secrets)
             if pool.spec.db_metrics:
                 secrets.text(pool.spec.db_metrics.url_from)
         except SecretError as error:
             missing = Problem("SecretMissing", str(error))
-        self._generation, self._read_at, self.missing = pool.generation, now, missing
-        if credentials is None:
-            self._lose(missing)
+        self._generation, self._read_at = pool.generation, now
+        self._secrets = replace(self._secrets, missing=missing)
+        if target is None:
+            self._disconnect(missing)
             return
-        if secrets.used != self._used:
-            self._used, self.digest = secrets.used, digest(secrets.used, pool.uid)
-        self.tls_files = tuple(file for file, _ in credentials.tls)
-        try:
-            url = qualify(credentials.url, pool.namespace)
-            credentials = dataclasses.replace(credentials, url=url)
-            inputs = credentials, pool.settings.key_prefix, pool.settings.push_side
-            if self.access is None or self.access.inputs != inputs:
-                self._lose(None)
-                self.access = PoolRedis(*inputs)
-        except SettingError as error:
-            self._lose(redis_problem(error))
+        if secrets.used != self._secret_values:  # the digest is slow, on purpose
+            self._secret_values = secrets.used
+            self._secrets = replace(self._secrets, digest=digest(secrets.used, pool.uid))
+        self._secrets = replace(self._secrets, tls_files=tuple(file for file, _ in target.tls))
+        self._connect(target, pool.namespace)
 
     def close(self) -> None:
-        self._lose(None)
+        """The next `refresh` reads the Secrets and connects again."""
+        self._generation = 0
+        self._disconnect(None)
 
-    def _lose(self, problem: Problem | None) -> None:
-        if self.access:
-            self.access.close()
-        self.access, self.problem = None, problem
+    def _connect(self, target: RedisTarget, namespace: str) -> None:
+        try:
+            target = replace(target, url=qualify(target.url, namespace))
+            if self.redis is None or self.redis.target != target:
+                self._disconnect(None)
+                self.redis = PoolRedis(target, self._kube.require_leader)
+        except SettingError as error:
+            self._disconnect(redis_problem(error))
+
+    def _disconnect(self, problem: Problem | None) -> None:
+        if self.redis:
+            self.redis.close()
+        self.redis, self.problem = None, problem
 
 
-def redis_problem(error: RedisError | SettingError | ValueError) -> Problem:
-    if isinstance(error, RedisAuthError):
-        return Problem("RedisAuthFailed", str(error))
-    if isinstance(error, RedisUnavailableError):
-        return Problem("RedisUnreachable", str(error))
-    if isinstance(error, RedisError):
-        return Problem("RedisRefused", str(error))
-    # A bad setting, a host name that DNS cannot hold, or a reply from something that is not Redis.
-    return Problem("InvalidRedisSettings", f"spec.redis cannot be used: {error}")
+def _read_target(pool: Pool, secrets: Secrets) -> RedisTarget:
+    redis = pool.spec.redis
+    return RedisTarget(
+        url=secrets.text(redis.url_from) if redis.url_from else redis.url,
+        password=secrets.text(redis.password_from) if redis.password_from else "",
+        tls=secrets.files(redis.tls_secret_name, TLS_SETTINGS) if redis.tls_secret_name else (),
+        key_prefix=pool.settings.key_prefix,
+        push_side=pool.settings.push_side,
+    )

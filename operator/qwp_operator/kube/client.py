@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 import urllib3
 from kubernetes import client
+from kubernetes.dynamic import DynamicClient
+from kubernetes.dynamic.exceptions import DynamicApiError
 
 from qwp.errors import QueueError
 from qwp_operator.policy.manifests import MANAGER
@@ -36,14 +38,19 @@ def timestamp() -> str:
 
 
 class Kube:
-    def __init__(self, timeout: float = 10, may_write: Callable[[], bool] = lambda: True) -> None:
+    """`require_leader` is called before every write, and raises if this replica no longer leads."""
+
+    def __init__(
+        self, timeout: float = 10, require_leader: Callable[[], None] = lambda: None
+    ) -> None:
         configuration = client.Configuration.get_default_copy()
         configuration.connection_pool_maxsize = _MAX_CONCURRENT_REQUESTS
         configuration.retries = 0  # every caller is a loop that tries again
-        self._client = client.ApiClient(configuration)
+        # Discovery would call the API with no timeout and keep a file, only to tell us _ROOTS.
+        self._client = DynamicClient(client.ApiClient(configuration), discoverer=lambda *_: None)
         self._request_slots = threading.BoundedSemaphore(_MAX_CONCURRENT_REQUESTS)
         self._timeout = timeout
-        self.may_write = may_write
+        self.require_leader = require_leader
 
     def get(self, kind: str, namespace: str, name: str) -> Json | None:
         try:
@@ -53,7 +60,7 @@ class Kube:
                 return None
             raise
 
-    def find(self, kind: str, namespace: str, **query: str) -> list[Json]:
+    def find(self, kind: str, namespace: str, **query: str | int) -> list[Json]:
         items: list[Json] = self._request("GET", kind, namespace, **query)["items"]
         return items
 
@@ -61,47 +68,34 @@ class Kube:
         return self._request("POST", kind, namespace, body=body)
 
     def replace(self, kind: str, namespace: str, name: str, body: Json) -> Json:
-        return self._request("PUT", kind, namespace, name, body)
+        return self._request("PUT", kind, namespace, name, body=body)
 
     def apply(self, kind: str, namespace: str, name: str, body: Json, force: bool = True) -> Json:
         media = "application/apply-patch+yaml"
-        return self._request("PATCH", kind, namespace, name, body, media, force=str(force).lower())
+        return self._request(
+            "PATCH", kind, namespace, name, body=body, content_type=media, force_conflicts=force
+        )
 
     def patch(self, kind: str, namespace: str, name: str, body: Json | list[Json]) -> Json:
         """A dict is a merge patch; a list is a JSON patch."""
         media = f"application/{'merge' if isinstance(body, dict) else 'json'}-patch+json"
-        return self._request("PATCH", kind, namespace, name, body, media)
+        return self._request("PATCH", kind, namespace, name, body=body, content_type=media)
 
     def _request(
-        self,
-        method: str,
-        kind: str,
-        namespace: str,
-        name: str = "",
-        body: Any = None,
-        media: str = "application/json",
-        **query: str,
+        self, method: str, kind: str, namespace: str, name: str = "", /, **options: Any
     ) -> Json:
         parts = _ROOTS[kind], namespace and f"namespaces/{namespace}", kind, name
+        path = "/".join(filter(None, parts))
         with self._request_slots:
             if method != "GET":
-                if not self.may_write():
-                    raise ApiError(0, "this replica is no longer the leader")
-                query["fieldManager"] = MANAGER
-            _, url, headers, _, _ = self._client.param_serialize(
-                method,
-                "/".join(filter(None, parts)),
-                query_params=list(query.items()),
-                header_params={"Content-Type": media, "Accept": "application/json"},
-                auth_settings=["BearerToken"],
-            )
+                self.require_leader()
+                options["field_manager"] = MANAGER
             try:
-                response = self._client.call_api(method, url, headers, body, None, self._timeout)
-                data = response.read()
-            except (urllib3.exceptions.HTTPError, client.ApiException) as error:
+                response = self._client.request(
+                    method, path, serialize=False, _request_timeout=self._timeout, **options
+                )
+                return msgspec.json.decode(response.data, type=Json)
+            except DynamicApiError as error:
+                raise ApiError(error.status, error.summary()) from None
+            except urllib3.exceptions.HTTPError as error:
                 raise ApiError(0, f"the Kubernetes API did not answer: {error}") from None
-        if response.status >= 300:
-            is_json = data.startswith(b"{")
-            said = msgspec.json.decode(data).get("message") if is_json else None
-            raise ApiError(response.status, said or f"{method} {kind}: HTTP {response.status}")
-        return msgspec.json.decode(data, type=Json)

@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 from qwp_operator.kube.client import ApiError, Kube
 from qwp_operator.policy import manifests
-from qwp_operator.policy.pod_problems import Problem
+from qwp_operator.policy.observed import DeploymentView, ManifestAttempt
+from qwp_operator.policy.problems import Problem
 from qwp_operator.policy.workload import (
     DELETION_COST,
     LOWEST_COST,
@@ -17,120 +18,88 @@ from qwp_operator.policy.workload import (
 from qwp_operator.spec import Json
 
 KINDS = ("deployments", "replicasets", "pods")
-_RETRY_REJECTED = 30  # seconds: an admission policy may have changed
 
 
 class PoolDeployment:
     def __init__(self, kube: Kube, namespace: str, name: str) -> None:
         self._kube, self._namespace, self._name = kube, namespace, name
         self._selector = manifests.selector_text(manifests.selector(name))
+        self._body: Json | None = None
         self._replica_sets: list[Json] = []
         self._pods: tuple[Pod, ...] = ()
-        self._applied: tuple[Json, Json] | None = None
-        """The manifest last applied, and the spec that the API server made of it."""
-        self._rejected: tuple[Json, Problem, float] | None = None
-        self.deployment: Json | None = None
-        self.workload = Workload()
-
-    @property
-    def replica_set(self) -> Json:
-        """That of the current template, or {} while there is none."""
-        return replica_set_of(self.workload.revision, self._replica_sets)
+        self._last_attempt: ManifestAttempt | None = None
+        self.view = DeploymentView()
+        """As of the latest read or write."""
 
     def read(self, kinds: Collection[str]) -> None:
         """Always from the API: a watch can miss a deletion, and lags behind our own writes."""
         if "deployments" in kinds:
-            self.deployment = self._kube.get("deployments", self._namespace, self._name)
+            self._body = self._kube.get("deployments", self._namespace, self._name)
         if "replicasets" in kinds:
             self._replica_sets = self._find("replicasets")
         if "pods" in kinds:
             # One without a revision was taken out of its ReplicaSet by hand, and is no replica.
             self._pods = tuple(pod for pod in map(read_pod, self._find("pods")) if pod.revision)
         if kinds:
-            self._summarise()
+            self._update_view()
 
-    def conform(self, manifest: Json, now: float) -> Problem | None:
-        """Make the Deployment match, at its present size. Says why if Kubernetes will not."""
-        if self._matches(manifest):
-            return None
-        if self._rejected and self._rejected[0] == manifest and now < self._rejected[2]:
-            return self._rejected[1]
+    def apply(self, manifest: Json, now: float) -> None:
+        """Make the Deployment match, at its present size. The view then shows any rejection."""
         try:
             self._apply(manifest)
+            self._last_attempt = ManifestAttempt(manifest, now, result=self._body)
         except ApiError as error:
             # A field that the schema lacks is answered with 500.
             if error.code not in (400, 403, 422) and "typed patch object" not in str(error):
                 raise
             problem = Problem("DeploymentRejected", f"Kubernetes rejects the Deployment: {error}")
-            self._rejected = manifest, problem, now + _RETRY_REJECTED
-            return problem
-        return None
+            self._last_attempt = ManifestAttempt(manifest, now, rejection=problem)
+        self._update_view()
 
     def resize(self, replicas: int) -> None:
-        assert self.deployment
+        assert self._body
         # A shrink was planned for the Deployment as we saw it; growing is right in any case.
-        guard = "resourceVersion" if replicas < self.workload.replicas else "uid"
+        guard = "resourceVersion" if replicas < self.view.workload.replicas else "uid"
         self._patch(
-            {
-                "metadata": {guard: self.deployment["metadata"][guard]},
-                "spec": {"replicas": replicas},
-            }
+            {"metadata": {guard: self._body["metadata"][guard]}, "spec": {"replicas": replicas}}
         )
+        self._update_view()
 
-    def set_deletion_cost(self, uids: Collection[str]) -> None:
-        """Give these pods, and no others, the lowest deletion cost."""
-        for pod in self.workload.active:
-            if pod.lowest_cost != (pod.uid in uids):
-                cost = {DELETION_COST: None if pod.lowest_cost else LOWEST_COST}
-                try:
-                    body = {"metadata": {"annotations": cost}}
-                    self._kube.patch("pods", self._namespace, pod.name, body)
-                except ApiError as error:
-                    if error.code != 404:
-                        raise
+    def set_deletion_cost(self, pod: str, lowest: bool) -> None:
+        body = {"metadata": {"annotations": {DELETION_COST: LOWEST_COST if lowest else None}}}
+        try:
+            self._kube.patch("pods", self._namespace, pod, body)
+        except ApiError as error:
+            if error.code != 404:
+                raise
 
     def _find(self, kind: str) -> list[Json]:
-        found = self._kube.find(kind, self._namespace, labelSelector=self._selector)
+        found = self._kube.find(kind, self._namespace, label_selector=self._selector)
         for body in found:
             body["metadata"].pop("managedFields", None)  # half of what we would keep in memory
         return found
 
-    def _matches(self, manifest: Json) -> bool:
-        live = self.deployment
-        return (
-            live is not None
-            and self._applied == (manifest, _spec_without_replicas(live))
-            and manifest["metadata"]["labels"].items() <= live["metadata"].get("labels", {}).items()
-        )
-
     def _apply(self, manifest: Json) -> None:
-        live = self.deployment
-        body = manifest | {"spec": manifest["spec"] | {"replicas": self.workload.replicas}}
+        live = self._body
+        body = manifest | {"spec": manifest["spec"] | {"replicas": self.view.workload.replicas}}
         if live:
             version = {"resourceVersion": live["metadata"]["resourceVersion"]}
             body["metadata"] = manifest["metadata"] | version
         # Unforced, a creation fails rather than take over a Deployment that has just appeared.
-        self.deployment = self._kube.apply(
+        self._body = self._kube.apply(
             "deployments", self._namespace, self._name, body, force=live is not None
         )
-        if manifests.has_foreign_fields(self.deployment):
+        if manifests.has_foreign_fields(self._body):
             pod = manifest["spec"]["template"]["spec"]
             self._patch([{"op": "replace", "path": "/spec/template/spec", "value": pod}])
-        self._applied, self._rejected = (manifest, _spec_without_replicas(self.deployment)), None
-        self._summarise()
 
     def _patch(self, patch: Json | list[Json]) -> None:
-        self.deployment = self._kube.patch("deployments", self._namespace, self._name, patch)
-        self._summarise()
+        self._body = self._kube.patch("deployments", self._namespace, self._name, patch)
 
-    def _summarise(self) -> None:
-        if self.deployment is None:
-            self.workload = Workload(pods=self._pods)
-            return
-        revision, revisions = read_revisions(self.deployment, self._replica_sets)
-        replicas = self.deployment["spec"]["replicas"]
-        self.workload = Workload(replicas, self._pods, revision, revisions)
-
-
-def _spec_without_replicas(deployment: Json) -> Json:
-    return {name: value for name, value in deployment["spec"].items() if name != "replicas"}
+    def _update_view(self) -> None:
+        workload = Workload(pods=self._pods)
+        if self._body:
+            revision, revisions = read_revisions(self._body, self._replica_sets)
+            workload = Workload(self._body["spec"]["replicas"], self._pods, revision, revisions)
+        replica_set = replica_set_of(workload.revision, self._replica_sets)
+        self.view = DeploymentView(self._body, workload, replica_set, self._last_attempt)

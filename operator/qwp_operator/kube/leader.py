@@ -1,4 +1,9 @@
-"""Leader election with a Lease."""
+"""Leader election with a Lease.
+
+kopf's peering only asks other replicas to pause, so two can act at once. The Kubernetes client's
+election has no timeout on its calls, times the lock on a clock that can jump, never hands it back,
+and cannot be asked, just before a write, whether the lock is still ours. Hence our own.
+"""
 
 import logging
 import secrets
@@ -13,7 +18,7 @@ from qwp_operator.spec import Json
 
 log = logging.getLogger(__name__)
 
-_DURATION = 12  # a rival takes over after this long without a renewal
+_DURATION = 12  # another replica takes over after this long without a renewal
 _DEADLINE = 9  # we stop acting after this long without one, so that two never act together
 _RENEW_EVERY = 2
 _POLL_EVERY = 1
@@ -34,13 +39,18 @@ class Election:
     def leading(self) -> bool:
         return time.monotonic() < self._held_until
 
+    def require_leader(self) -> None:
+        """The one check before every write, to Kubernetes and to Redis."""
+        if not self.leading():
+            raise ApiError(0, "this replica is no longer the leader")
+
     def run(self, stop: threading.Event, on_round: Callable[[bool], None]) -> None:
         while not stop.is_set():
             try:
                 self._try_to_hold()
                 self.reached_api = True
             except ApiError as error:
-                if error.code != 409:  # a rival was quicker
+                if error.code != 409:  # another replica was quicker
                     log.warning("Cannot hold the Lease %s: %s", self._name, error)
             on_round(self.leading())
             self.last_round = time.monotonic()
@@ -76,7 +86,7 @@ class Election:
         self._held_until = began + _DEADLINE
 
     def _release(self) -> None:
-        """Spare the next leader the wait."""
+        """Give up the Lease, so that the next leader need not wait for it to expire."""
         try:
             lease = self._kube.get("leases", self._namespace, self._name)
             if lease and lease["spec"].get("holderIdentity") == self._identity:

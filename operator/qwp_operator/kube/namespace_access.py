@@ -1,4 +1,4 @@
-"""Where the operator may list pools. Deleting a namespace takes our Role in it along."""
+"""Where the operator may list pools. Deleting a namespace also deletes our Role in it."""
 
 import asyncio
 import logging
@@ -20,7 +20,7 @@ def _errors(kube: Kube, namespaces: Collection[str]) -> dict[str, ApiError]:
     errors = {}
     for namespace in namespaces:
         try:
-            kube.find(PLURAL, namespace, limit="1")
+            kube.find(PLURAL, namespace, limit=1)
         except ApiError as error:
             errors[namespace] = error
     return errors
@@ -43,7 +43,7 @@ def forbidden(kube: Kube, namespaces: Collection[str]) -> set[str]:
 
 
 async def any_granted(kube: Kube, namespaces: Collection[str]) -> None:
-    """kopf cannot add a namespace to those that it watches, so we then stop, to be restarted."""
+    """Return once one of these may be listed. kopf cannot add a namespace, so we then restart."""
     while len(await asyncio.to_thread(_errors, kube, namespaces)) == len(namespaces):
         await asyncio.sleep(_RECHECK_EVERY)
     log.info("Restarting, to watch a namespace that is back")

@@ -5,21 +5,27 @@ operator is gone.
 """
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import kopf
 
-from qwp_operator.controller.pool_manager import PoolManager
 from qwp_operator.policy import manifests
 from qwp_operator.spec import GROUP, PLURAL, VERSION
+
+PoolKey = tuple[str, str]  # namespace and name
+PoolVersion = tuple[str, int]  # uid and generation
 
 _CHILDREN = (("apps", "v1", "deployments"), ("apps", "v1", "replicasets"), ("", "v1", "pods"))
 
 
 async def watch(
-    manager: PoolManager, namespaces: Collection[str], until: asyncio.Future[None]
+    on_pool: Callable[[PoolKey, PoolVersion | None], None],
+    on_child: Callable[[PoolKey, str], None],
+    namespaces: Collection[str],
+    until: asyncio.Future[None],
 ) -> None:
+    """`on_pool` gets no version once a pool is deleted. `on_child` gets the kind that changed."""
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True  # it would need rights across the cluster
@@ -32,12 +38,12 @@ async def watch(
     async def pool_changed(event: kopf.RawEvent, **_: Any) -> None:
         meta: Any = event["object"]["metadata"]
         version = None if event["type"] == "DELETED" else (meta["uid"], meta["generation"])
-        manager.pool_changed((meta["namespace"], meta["name"]), version)
+        on_pool((meta["namespace"], meta["name"]), version)
 
     async def child_changed(event: kopf.RawEvent, resource: kopf.Resource, **_: Any) -> None:
         meta: Any = event["object"]["metadata"]
         pool = meta.get("labels", {}).get(manifests.POOL_LABEL, meta["name"])
-        manager.child_changed((meta["namespace"], pool), resource.plural)
+        on_child((meta["namespace"], pool), resource.plural)
 
     for child in _CHILDREN:
         settings.watching.label_selectors[child] = manifests.selector_text(manifests.MANAGED)

@@ -27,7 +27,8 @@ def dead_workers(
         if worker.pod in vanished:
             dead[worker_id] = "its pod is gone"
         elif pod and pod.exit_reason:
-            # Compares no node's clock with Redis's: a restarted container has a younger worker.
+            # A restarted container has a younger worker. Finding that one spares us comparing the
+            # time of the exit, on the node's clock, with Redis's clock.
             replaced = any(
                 other.pod == pod.uid and other.started_at > worker.started_at
                 for other in workers.values()
@@ -40,9 +41,10 @@ def dead_workers(
 def confirm(
     suspects: Mapping[str, Suspect], workers: Mapping[str, WorkerView]
 ) -> tuple[list[Suspect], dict[str, Suspect]]:
-    """Those whose leases have lapsed, and those still in doubt. One that beats again is neither.
+    """The suspects whose leases have lapsed, and those still in doubt.
 
-    A restarted container takes jobs before its pod's status says that it runs.
+    One that has sent another heartbeat is neither. That happens because a restarted container
+    takes jobs before its pod's status says that it runs.
     """
     died, in_doubt = [], {}
     for worker_id, suspect in suspects.items():

@@ -1,4 +1,4 @@
-"""Turns a look at Redis into the work that one pool can act on."""
+"""Turns a snapshot of Redis into the work that one pool can act on."""
 
 import math
 from collections import Counter
@@ -18,18 +18,21 @@ class Demand:
     busy: int = 0
     """Pods that hold a job."""
     active: bool = False
-    """The pool's workers have reserved or settled a job since the last look."""
+    """The pool's workers have reserved or settled a job since the last snapshot."""
     paused: bool = False
     rate_limited: bool = False
 
 
 @dataclass(frozen=True)
 class DemandHistory:
-    """What one look cannot tell."""
+    """What one snapshot cannot tell."""
 
     waiting_since: Mapping[str, float] = field(default_factory=dict)
+    """Since when each queue has had pending jobs without a break."""
     full_since: float | None = None
+    """Since when every slot of the pool has been in use."""
     active_at: float | None = None
+    """When a worker last reserved or settled a job, on Redis's clock."""
 
 
 def served(snapshot: Snapshot, settings: Settings) -> dict[str, QueueView]:
@@ -46,14 +49,18 @@ def jobs_by_pod(workers: Collection[WorkerView]) -> Counter[str]:
 
 
 def measure(
-    snapshot: Snapshot, settings: Settings, pods: Collection[Pod], trend: DemandHistory, now: float
+    snapshot: Snapshot,
+    settings: Settings,
+    pods: Collection[Pod],
+    history: DemandHistory,
+    now: float,
 ) -> tuple[Demand, DemandHistory]:
     uids = {pod.uid for pod in pods}
     workers = snapshot.workers.values()
     live = [worker for worker in workers if worker.live and worker.pod in uids]
     full_since = None
     if live and all(worker.held >= worker.slots for worker in live):
-        full_since = now if trend.full_since is None else trend.full_since
+        full_since = now if history.full_since is None else history.full_since
 
     runnable, waited, paused, rate_limited = 0, 0.0, False, False
     waiting_since = {}
@@ -67,8 +74,9 @@ def measure(
             continue
         wait = 0.0
         if view.pending:
-            # A job's age rests on its producer's clock, and includes its earlier attempts.
-            waiting_since[name] = trend.waiting_since.get(name, now)
+            # A job's age rests on its producer's clock and includes its earlier attempts, so it
+            # counts only as far as we have seen jobs waiting ourselves.
+            waiting_since[name] = history.waiting_since.get(name, now)
             wait = min(view.oldest_wait, now - waiting_since[name])
         if name in limits:
             count, seconds = limits[name]
@@ -80,12 +88,12 @@ def measure(
         runnable += jobs
         waited = max(waited, wait)
 
-    active_at = max((trend.active_at or 0, *(worker.active_at or 0 for worker in workers)))
+    active_at = max((history.active_at or 0, *(worker.active_at or 0 for worker in workers)))
     demand = Demand(
         runnable=runnable,
         waited=waited,
         busy=len({worker.pod for worker in live if worker.held}),
-        active=trend.active_at is not None and active_at > trend.active_at,
+        active=history.active_at is not None and active_at > history.active_at,
         paused=paused,
         rate_limited=rate_limited,
     )

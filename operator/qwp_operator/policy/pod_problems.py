@@ -3,21 +3,12 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
 
+from qwp_operator.policy.problems import Problem
 from qwp_operator.spec import Json
 
 _PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
 _START_FAILURES = {"CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
-_PASSWORD_PARAMETER = re.compile(r"(?<=password=)[^\s&]+")
-_URL_PASSWORD = re.compile(r"(://(?:[^\s:/@]*:)?)\S*@")  # redis://secret@host has no user
-_LONGEST_MESSAGE = 900  # an Event's message may hold 1024 bytes
-
-
-class Problem(NamedTuple):
-    reason: str
-    message: str
 
 
 def pod_problem(status: Json) -> Problem | None:
@@ -63,7 +54,10 @@ def _last_log_line(log: str) -> str:
 
 
 def creation_problem(replica_set: Json, rolling: bool) -> Problem | None:
-    """Why pods are not being created. The Deployment's copy of this outlives a mended template."""
+    """Why pods are not being created.
+
+    Read from the ReplicaSet: the Deployment keeps this condition after the template is mended.
+    """
     for condition in replica_set.get("status", {}).get("conditions", ()):
         if condition["type"] != "ReplicaFailure" or condition.get("reason") != "FailedCreate":
             continue
@@ -91,14 +85,3 @@ def past_deadline(deployment: Json, revision: str) -> Problem | None:
                 "New pods have not become ready in ten minutes. See their logs and events.",
             )
     return None
-
-
-def redact(message: str, secrets: Iterable[str] = ()) -> str:
-    """One bounded line with no password. Messages quote pods' logs and servers' replies."""
-    for secret in secrets:
-        # Hiding every "redis" would give that password away, and ruin the message.
-        if len(secret) >= 8:
-            message = message.replace(secret, "***")
-    message = _PASSWORD_PARAMETER.sub("***", message)
-    line = " ".join(_URL_PASSWORD.sub(r"\1***@", message).split())
-    return line.encode(errors="replace")[:_LONGEST_MESSAGE].decode(errors="ignore")

@@ -1,7 +1,7 @@
 """Which pods leave, in a shrink or a rollout, and when it is safe to let Kubernetes stop them.
 
 A pod first gets a restart marker, so that it takes no more jobs; then the lowest deletion cost,
-so that Kubernetes picks it. Everything is worked out afresh each time, and nothing is stored.
+so that Kubernetes picks it. Everything is worked out again in each pass, and nothing is stored.
 """
 
 from collections.abc import Collection, Mapping
@@ -42,7 +42,8 @@ def to_delete_first(
     workload: Workload, chosen: Collection[Pod], held: Mapping[str, int]
 ) -> set[str]:
     """The pods that should carry the lowest cost. `held` was read as the markers were set."""
-    # Kubernetes does not wait for us in a rollout, so there a draining pod is the best choice too.
+    # In a rollout Kubernetes stops old pods without waiting for us. A marked pod is then the best
+    # one to stop, even while it still has jobs.
     rolling = bool(workload.old)
     # A crashed worker's jobs stay in its name until another worker starts, which may be never.
     crashed = {pod.uid for pod in chosen if pod.exit_reason and not pod.running}

@@ -44,20 +44,20 @@ class _Size(NamedTuple):
     reason: str
 
 
-def decide(policy: Spec, observation: SizingInput, history: SizeHistory, now: float) -> Decision:
-    scaling, current, demand = policy.scaling, observation.replicas, observation.demand
+def decide(spec: Spec, given: SizingInput, history: SizeHistory, now: float) -> Decision:
+    scaling, current, demand = spec.scaling, given.replicas, given.demand
     unreadable_since = None
     if demand is None:
         unreadable_since = now if history.unreadable_since is None else history.unreadable_since
 
-    if order := _set_by_user(policy):
-        return Decision(*order, SizeHistory(((now, order.replicas),), unreadable_since))
+    if fixed := _set_by_user(spec):
+        return Decision(*fixed, SizeHistory(((now, fixed.replicas),), unreadable_since))
 
     if demand is not None:
         size = _for_demand(scaling, demand, current)
     else:
         # A pod that only tries out a revision is no sign of work, and earns no scale-down delay.
-        only_trying = observation.unproven and not observation.rolling and current == 1
+        only_trying = given.unproven and not given.rolling and current == 1
         size = _for_outage(scaling, 0 if only_trying else current, now - (unreadable_since or 0))
     capped = demand is not None and size.replicas > scaling.max_replicas
     if size.replicas > scaling.max_replicas:
@@ -79,9 +79,9 @@ def decide(policy: Spec, observation: SizingInput, history: SizeHistory, now: fl
     delay = scaling.scale_down_delay_seconds
     floors = [
         _Size(peaks[0][1], "ScaleDownDelay", f"This size was needed within the last {delay} s"),
-        _Size(int(observation.unproven), "NewRevision", "One pod is trying out the new revision"),
+        _Size(int(given.unproven), "NewRevision", "One pod is trying out the new revision"),
         _Size(
-            current if observation.rolling or observation.unproven else 0,
+            current if given.rolling or given.unproven else 0,
             "RollingOut",
             "The pool does not shrink during a rollout",
         ),
@@ -94,13 +94,11 @@ def decide(policy: Spec, observation: SizingInput, history: SizeHistory, now: fl
     )
 
 
-def _set_by_user(policy: Spec) -> _Size | None:
-    if not policy.enabled:
+def _set_by_user(spec: Spec) -> _Size | None:
+    if not spec.enabled:
         return _Size(0, "Disabled", "The pool is disabled; its jobs stay in Redis.")
-    if policy.replicas is not None:
-        return _Size(
-            policy.replicas, "Pinned", f"spec.replicas pins the size at {policy.replicas}."
-        )
+    if spec.replicas is not None:
+        return _Size(spec.replicas, "Pinned", f"spec.replicas pins the size at {spec.replicas}.")
     return None
 
 

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from qwp.protocol import PROTOCOL_VERSION, QueueView, WorkerView
 from qwp_operator.policy import manifests
-from qwp_operator.policy.pod_problems import Problem, redact
+from qwp_operator.policy.problems import Problem, Reason, redact
 from qwp_operator.policy.sizing import Decision
 from qwp_operator.policy.workload import Workload
 from qwp_operator.spec import Condition, Pool, Status
 
-_Verdict = tuple[Literal["True", "False", "Unknown"], str, str]
-_TOO_OLD = "WorkerTooOld"
+_Verdict = tuple[Literal["True", "False", "Unknown"], Reason, str]
+_TOO_OLD: Reason = "WorkerTooOld"
 _COUNTS = ("pending", "processing", "delayed", "failed")
 
 
@@ -59,7 +59,7 @@ def build(found: Findings, before: Status, now: str) -> Status:
     stuck = (pods or found.stalled) if rolling else None
     # One bad pod among working ones limits the pool; it does not make it unready.
     working = any(pod.ready for pod in workload.new)
-    verdicts = {
+    verdicts: dict[str, _Verdict] = {
         "Ready": _ready(found, before, stuck or (None if working else pods), proven),
         "RedisReachable": ("False", *found.redis)
         if found.redis
@@ -132,10 +132,10 @@ def _too_old(found: Findings, before: Status) -> Problem | None:
     new = {pod.uid for pod in found.workload.new}
     workers = [worker for worker in found.workers if worker.pod in new]
     if not workers:
-        # The image has not got any younger because its pods are gone.
+        # Only a running worker shows its age, so at zero pods the last verdict on this image holds.
         last = before.condition("Ready")
         same = last and last.reason == _TOO_OLD and before.revision == found.workload.revision
-        return Problem(last.reason, last.message) if last and same else None
+        return Problem(_TOO_OLD, last.message) if last and same else None
     unknown = {name for worker in workers for name in worker.unknown_settings}
     if unknown:
         # Other QUEUE_* variables may well be the application's own.
@@ -194,13 +194,13 @@ def _conditions(
 
 
 def only_counts_differ(before: Status, after: Status) -> bool:
-    """A busy pool's counts change with every look; those writes can be spaced out."""
+    """A busy pool's counts change with every pass; those writes can be spaced out."""
     same_counts = replace(after, reason=before.reason, **{n: getattr(before, n) for n in _COUNTS})
     return same_counts == before
 
 
-def new_warnings(before: Status, after: Status) -> list[Problem]:
-    """Troubles that have just appeared, for Events."""
+def new_warnings(before: Status, after: Status) -> list[tuple[str, str]]:
+    """The reason and message of each problem that has just appeared, for Events."""
 
     def problems(status: Status) -> dict[str, str]:
         return {
@@ -212,4 +212,4 @@ def new_warnings(before: Status, after: Status) -> list[Problem]:
         }
 
     known = problems(before)
-    return [Problem(*found) for found in problems(after).items() if found[0] not in known]
+    return [(reason, message) for reason, message in problems(after).items() if reason not in known]

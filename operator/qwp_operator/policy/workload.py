@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from qwp_operator.policy.pod_problems import Problem, pod_problem
+from qwp_operator.policy.pod_problems import pod_problem
+from qwp_operator.policy.problems import Problem
 from qwp_operator.spec import CONTAINER, Json
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"

@@ -1,7 +1,7 @@
-"""Watches for work on behalf of pools that have none.
+"""Polls for work on behalf of pools that have none.
 
-Two hundred idle pools that each looked four times a second would cost most of a core. Those that
-reach the same Redis in the same way share one look, and are woken when their own queues change.
+Two hundred idle pools that each read Redis four times a second would cost most of a core. Those
+that reach the same Redis in the same way share one read, and are woken when their queues change.
 """
 
 import threading
@@ -11,22 +11,19 @@ from typing import NamedTuple
 
 from qwp.errors import RedisError
 from qwp.protocol import QueueView
-from qwp.store import Store
+from qwp_operator.policy.pacing import IDLE_POLL_SECONDS
+from qwp_operator.queues.pool_redis import PoolRedis
 
-EVERY = 0.25
 _QUEUES_PER_CALL = 50  # keeps each script to about a millisecond of Redis's time
-_NO_POOL = "/"
+_NO_POOL = "/"  # no pool has this name, so the snapshot lists no workers
 
 
 class IdlePool(NamedTuple):
-    store: Store
+    redis: PoolRedis
     due_within: float
     seen: Mapping[str, QueueView]
+    """Its queues as its own loop last saw them."""
     wake: Callable[[], None]
-
-
-def _work(view: QueueView) -> tuple[object, ...]:
-    return view.paused or (view.pending, view.due, view.orphaned, view.requeue_due), view.error
 
 
 class IdlePoller:
@@ -37,16 +34,16 @@ class IdlePoller:
         self._groups: dict[Hashable, dict[object, IdlePool]] = {}
         self._group_of: dict[object, Hashable] = {}
 
-    def watch(self, owner: object, redis: Hashable, watch: IdlePool) -> None:
-        group = redis, watch.due_within
+    def watch(self, owner: object, pool: IdlePool) -> None:
+        group = pool.redis.target, pool.due_within
         with self._lock:
             self._forget(owner)
             if group not in self._groups:
                 threading.Thread(
-                    target=self._run, args=(group,), name="lookout", daemon=True
+                    target=self._run, args=(group,), name="idle-poller", daemon=True
                 ).start()
                 self._groups[group] = {}
-            self._groups[group][owner], self._group_of[owner] = watch, group
+            self._groups[group][owner], self._group_of[owner] = pool, group
 
     def forget(self, owner: object) -> None:
         with self._lock:
@@ -58,32 +55,36 @@ class IdlePoller:
     def _run(self, group: Hashable) -> None:
         try:
             while True:
-                time.sleep(EVERY)
+                time.sleep(IDLE_POLL_SECONDS)
                 with self._lock:
-                    watches = list(self._groups[group].values())
-                    if not watches:
+                    pools = list(self._groups[group].values())
+                    if not pools:
                         del self._groups[group]
                         return
-                _look(watches)
+                _poll(pools)
         except BaseException:
             with self._lock:
                 del self._groups[group]  # the next pool to ask starts another thread
             raise
 
 
-def _look(watches: list[IdlePool]) -> None:
-    names = list({name for watch in watches for name in watch.seen})
-    store, due_within = watches[0].store, watches[0].due_within
+def _poll(pools: list[IdlePool]) -> None:
+    names = list({name for pool in pools for name in pool.seen})
+    redis, due_within = pools[0].redis, pools[0].due_within
     views: dict[str, QueueView] = {}
     try:
         for start in range(0, len(names), _QUEUES_PER_CALL):
-            views |= store.snapshot(
-                names[start : start + _QUEUES_PER_CALL], due_within, _NO_POOL
-            ).queues
+            batch = names[start : start + _QUEUES_PER_CALL]
+            views |= redis.snapshot(batch, due_within, _NO_POOL).queues
     except (RedisError, ValueError):
-        views = {}  # each pool finds the cause for itself
-    for watch in watches:
+        views = {}  # this wakes every pool, and each finds the cause for itself
+    for pool in pools:
         if any(
-            name not in views or _work(views[name]) != _work(v) for name, v in watch.seen.items()
+            name not in views or _work(views[name]) != _work(v) for name, v in pool.seen.items()
         ):
-            watch.wake()
+            pool.wake()
+
+
+def _work(view: QueueView) -> tuple[object, ...]:
+    """The part of a queue's state that can change the size of an idle pool."""
+    return view.paused or (view.pending, view.due, view.orphaned, view.requeue_due), view.error

@@ -1,6 +1,11 @@
-"""What a Redis URL says. Errors never repeat the URL, which may hold a password."""
+"""What a Redis URL says. Errors never repeat the URL, which may hold a password.
+
+The parsers of urllib and redis-py take one host, where Sentinel and Cluster need a list, and they
+cut a password at an unescaped / or #, which generated passwords often hold. Hence our own.
+"""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
@@ -75,6 +80,22 @@ def parse(settings: Settings) -> Address:
         sentinel_login=_login(query.get("sentinel_username"), query.get("sentinel_password")),
         tls=_tls(settings, wanted=scheme == "rediss"),
     )
+
+
+def rename_hosts(url: str, rename: Callable[[str], str]) -> str:
+    """The URL with each host renamed. What cannot be read is left for `parse` to refuse."""
+
+    def renamed(host_and_port: str) -> str:
+        found = _HOST.fullmatch(host_and_port.strip())
+        if not (found and found[2]):  # or it is an IPv6 address
+            return host_and_port
+        return rename(found[2]) + found.string[found.end(2) :]
+
+    parts = _URL.fullmatch(url)
+    if not parts:
+        return url
+    hosts = ",".join(map(renamed, parts["hosts"].split(",")))
+    return url[: parts.start("hosts")] + hosts + url[parts.end("hosts") :]
 
 
 def _hosts(text: str, topology: str) -> list[tuple[str, int]]:

@@ -1,0 +1,59 @@
+"""Makes the writes that `policy` has decided on, and decides nothing.
+
+Redis's errors are answers, which go to `follow_up`. An error of the Kubernetes API ends the pass,
+since what we hold may be out of date; the next pass reads everything again.
+"""
+
+from qwp.errors import RedisError
+from qwp_operator.controller.metrics import PoolMetrics
+from qwp_operator.controller.redis_connector import RedisConnector
+from qwp_operator.kube.deployment import PoolDeployment
+from qwp_operator.kube.status_writer import StatusWriter
+from qwp_operator.policy.follow_up import Applied, FollowUp
+from qwp_operator.policy.plan import Plan, Resize
+from qwp_operator.queues.pool_redis import redis_problem
+
+
+class Applier:
+    def __init__(
+        self,
+        deployment: PoolDeployment,
+        connector: RedisConnector,
+        status_writer: StatusWriter,
+        metrics: PoolMetrics,
+    ) -> None:
+        self._deployment, self._connector = deployment, connector
+        self._status_writer, self._metrics = status_writer, metrics
+
+    def apply(self, plan: Plan, pool: str) -> Applied:
+        if plan.grow:
+            self._resize(plan.grow)
+        redis, held, ended = self._connector.redis, None, []
+        if redis is None:
+            return Applied()
+        try:
+            if plan.markers is not None:
+                held = redis.set_markers(pool, [pod.uid for pod in plan.markers])
+            for worker in plan.leases_to_end:
+                redis.end_lease(worker)
+                ended.append(worker)
+        except RedisError as error:
+            return Applied(held, ended, redis_problem(error))
+        return Applied(held, ended)
+
+    def apply_follow_up(self, follow_up: FollowUp) -> None:
+        try:
+            for pod, lowest in follow_up.deletion_costs.items():
+                self._deployment.set_deletion_cost(pod, lowest)
+            if follow_up.shrink:
+                self._resize(follow_up.shrink)
+            if follow_up.write_status:
+                self._status_writer.write(follow_up.status)
+        finally:  # they tell of what has happened already, and no later pass will repeat them
+            for event in follow_up.events:
+                self._status_writer.record(event)
+
+    def _resize(self, resize: Resize) -> None:
+        self._deployment.resize(resize.replicas)
+        self._metrics.decisions[resize.direction] += 1
+        self._status_writer.record(resize.event)

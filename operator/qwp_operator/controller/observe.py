@@ -1,0 +1,95 @@
+"""Reads what a pass needs to know about one pool, from Kubernetes and from Redis."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from qwp.errors import RedisError, SettingError
+from qwp.protocol import Snapshot
+from qwp_operator.controller.queue_overlap import QueueOverlap, ServedQueues
+from qwp_operator.controller.redis_connector import RedisConnector
+from qwp_operator.kube.client import timestamp
+from qwp_operator.kube.deployment import PoolDeployment
+from qwp_operator.kube.status_writer import StatusWriter
+from qwp_operator.policy.drift import ownership_problem
+from qwp_operator.policy.observed import Observed, Unmanaged
+from qwp_operator.policy.problems import Problem
+from qwp_operator.queues.pool_redis import redis_problem
+from qwp_operator.spec import Json, Pool, read_pool
+
+
+class Observer:
+    def __init__(
+        self,
+        body: Json,
+        deployment: PoolDeployment,
+        connector: RedisConnector,
+        status_writer: StatusWriter,
+        overlap: QueueOverlap,
+    ) -> None:
+        meta = body["metadata"]
+        self._uid, self._key = meta["uid"], f"{meta['namespace']}/{meta['name']}"
+        self._deployment, self._connector = deployment, connector
+        self._status_writer, self._overlap = status_writer, overlap
+        self._generation = 0
+        self._pool: Pool | None = None
+        self._invalid_spec: Problem | None = None
+        self._discover_at = 0.0
+
+    def read_pool(self, body: Json) -> None:
+        self._generation = body["metadata"]["generation"]
+        self._status_writer.read(body)
+        try:
+            self._pool, self._invalid_spec = read_pool(body), None
+        except SettingError as error:
+            self._invalid_spec = Problem("InvalidSpec", str(error))
+            # A bad edit must not leave the pool asleep: it goes on under its last good spec.
+            self._pool = self._pool and replace(self._pool, generation=self._generation)
+
+    def observe(self, changed: Collection[str], now: float) -> Observed | Unmanaged:
+        """`changed` names the kinds of Kubernetes object to read again."""
+        pool, deployment, status = self._pool, self._deployment, self._status_writer.written
+        if ownership_problem(deployment.view.body, self._uid):
+            changed = {*changed, "deployments"}  # it lacks our label, so no watch reports on it
+        deployment.read(changed)
+        problem = ownership_problem(deployment.view.body, self._uid) if pool else self._invalid_spec
+        if problem or pool is None:
+            assert problem
+            self.close()
+            return Unmanaged(problem, self._generation, status, timestamp())
+
+        reachable = status.condition("RedisReachable")
+        self._connector.refresh(pool, bool(reachable and reachable.status == "False"), now)
+        snapshot, unreadable = self._snapshot(pool, now)
+        return Observed(
+            pool=pool,
+            status=status,
+            timestamp=timestamp(),
+            deployment=deployment.view,
+            snapshot=snapshot,
+            redis_problem=unreadable,
+            invalid_spec=self._invalid_spec,
+            secrets=self._connector.secrets,
+            overlaps=self._overlap.register(self._key, self._served_queues(pool)),
+        )
+
+    def close(self) -> None:
+        self._overlap.register(self._key, None)
+        self._connector.close()
+
+    def _snapshot(self, pool: Pool, now: float) -> tuple[Snapshot | None, Problem | None]:
+        redis, queues = self._connector.redis, pool.settings.queues
+        if redis is None:
+            return None, self._connector.problem
+        try:
+            # A pool of every queue has not seen them all unless discovery works too.
+            if not queues and now >= self._discover_at:
+                self._discover_at = now + redis.discover_queues()
+            return redis.snapshot(queues, pool.spec.scaling.wake_ahead_seconds, pool.key), None
+        except (RedisError, ValueError) as error:
+            return None, redis_problem(error)
+
+    def _served_queues(self, pool: Pool) -> ServedQueues | None:
+        redis, settings = self._connector.redis, pool.settings
+        if not (redis and pool.spec.enabled):
+            return None
+        return ServedQueues(redis.keyspace, frozenset(settings.queues), settings.forward_unknown_to)

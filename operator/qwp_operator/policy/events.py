@@ -1,0 +1,48 @@
+"""What a pool's Events say."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Literal, NamedTuple
+
+from qwp_operator.policy.dead_workers import Suspect
+from qwp_operator.policy.workload import Pod, Workload
+
+ROLLOUT_STARTED = "RolloutStarted"
+_WARN_AGAIN_AFTER = 60  # seconds: Kubernetes does not fold repeated Events into one
+
+
+class Event(NamedTuple):
+    reason: str
+    message: str
+    type: Literal["Normal", "Warning"] = "Normal"
+
+
+def worker_died(died: Suspect) -> Event:
+    message = f"Recovering the jobs of worker {died.worker.name}: {died.cause}."
+    return Event("WorkerDied", message, "Warning")
+
+
+def markers_set(workload: Workload, newly_marked: Collection[Pod]) -> list[Event]:
+    """Only a rollout's markers are announced. A shrink has its ScaledDown."""
+    old = [pod.name for pod in newly_marked if workload.revision not in ("", pod.revision)]
+    message = f"Old workers will finish their jobs and take no more: {', '.join(old)}"
+    return [Event("RestartMarkerSet", message)] if old else []
+
+
+def rollout_started(revision: str) -> Event:
+    return Event(ROLLOUT_STARTED, f"Rolling out revision {revision}.")
+
+
+def rollout_complete(revision: str) -> Event:
+    return Event("RolloutComplete", f"Only revision {revision} is left.")
+
+
+def throttled_warnings(
+    problems: Iterable[tuple[str, str]], warned_at: Mapping[str, float], now: float
+) -> tuple[list[Event], Mapping[str, float]]:
+    """A Warning for each (reason, message) that has had none lately, and the new `warned_at`."""
+    warnings = [
+        Event(reason, message, "Warning")
+        for reason, message in problems
+        if reason not in warned_at or now - warned_at[reason] >= _WARN_AGAIN_AFTER
+    ]
+    return warnings, {**warned_at, **{warning.reason: now for warning in warnings}}

@@ -1,0 +1,78 @@
+"""What one pass knows about a pool: everything that `plan` may decide on."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from qwp.protocol import Snapshot
+from qwp_operator.policy.problems import Problem
+from qwp_operator.policy.workload import Workload
+from qwp_operator.spec import Json, Pool, Status
+
+
+class ManifestAttempt(NamedTuple):
+    """The latest try at applying a manifest. It has either a `result` or a `rejection`."""
+
+    manifest: Json
+    at: float
+    result: Json | None = None
+    """The Deployment that the API server made of it."""
+    rejection: Problem | None = None
+
+
+@dataclass(frozen=True)
+class DeploymentView:
+    body: Json | None = None
+    """None while there is no Deployment."""
+    workload: Workload = field(default_factory=Workload)
+    replica_set: Json = field(default_factory=dict)
+    """That of the current template, or {} while there is none."""
+    last_attempt: ManifestAttempt | None = None
+
+
+@dataclass(frozen=True)
+class SecretsView:
+    missing: Problem | None = None
+    """A Secret without which pods could not start."""
+    digest: str = ""
+    tls_files: tuple[str, ...] = ()
+    values: Collection[str] = field(default=(), repr=False)
+    """To be kept out of status."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    pool: Pool
+    status: Status
+    """As it was last written."""
+    timestamp: str
+    """The time of day, for conditions. Durations are measured with `now`, which never jumps."""
+    deployment: DeploymentView
+    snapshot: Snapshot | None
+    """None while Redis cannot be read, for the reason in `redis_problem`."""
+    redis_problem: Problem | None = None
+    invalid_spec: Problem | None = None
+    """What is wrong with the latest edit. `pool` is then the last spec that was good."""
+    secrets: SecretsView = field(default_factory=SecretsView)
+    overlaps: Mapping[str, str] = field(default_factory=dict)
+    """Other pools on the same queues, each with one such queue."""
+
+    @property
+    def workload(self) -> Workload:
+        return self.deployment.workload
+
+    @property
+    def blocked(self) -> Problem | None:
+        """Why the Deployment cannot be made to match the spec."""
+        attempt = self.deployment.last_attempt
+        return self.invalid_spec or self.secrets.missing or (attempt.rejection if attempt else None)
+
+
+@dataclass(frozen=True)
+class Unmanaged:
+    """A pool that the operator must leave alone. Its Secrets and its Redis are not read."""
+
+    problem: Problem
+    generation: int
+    status: Status
+    timestamp: str

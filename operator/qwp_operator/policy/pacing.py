@@ -1,0 +1,25 @@
+"""When the next pass over a pool is due, unless a watch or the idle poller wakes it sooner."""
+
+from typing import NamedTuple
+
+from qwp_operator.policy.demand import Demand
+from qwp_operator.spec import Pool
+
+IDLE_POLL_SECONDS = 0.25
+_ACTIVE_SECONDS = 1.0
+RESTING_SECONDS = 5.0
+
+
+class NextPass(NamedTuple):
+    seconds: float
+    idle: bool = False
+    """The idle poller should watch the pool's queues meanwhile."""
+
+
+def next_pass(pool: Pool, demand: Demand | None, has_pods: bool, unfinished: bool) -> NextPass:
+    """`unfinished` means that something is left to write: the Deployment, or the status."""
+    if demand is None or demand.runnable:
+        return NextPass(_ACTIVE_SECONDS)
+    if not pool.settings.queues:  # the poller cannot discover queues, so this pool polls for itself
+        return NextPass(_ACTIVE_SECONDS if has_pods else IDLE_POLL_SECONDS)
+    return NextPass(_ACTIVE_SECONDS if has_pods or unfinished else RESTING_SECONDS, idle=True)

@@ -1,0 +1,89 @@
+"""Runs a pool's passes through `plan` and `follow_up`, with pods and workers that a test sets."""
+
+from dataclasses import replace
+
+from qwp.protocol import PROTOCOL_VERSION, QueueView, Snapshot, WorkerView
+from qwp_operator.policy.follow_up import Applied, follow_up
+from qwp_operator.policy.memory import Memory
+from qwp_operator.policy.observed import DeploymentView, Observed
+from qwp_operator.policy.plan import plan
+from qwp_operator.policy.problems import Problem
+from qwp_operator.spec import Status
+from tests.operator.pools import pool, workload
+
+UNREACHABLE = Problem("RedisUnreachable", "Redis is unavailable.")
+PROVEN = Status(revision="new", ready_revision="new")
+
+
+def worker(pod, held=0, **fields):
+    defaults = {"name": f"{pod}-worker", "live": True, "slots": 1, "protocol": PROTOCOL_VERSION}
+    return WorkerView(pod=pod, held=held, **defaults | fields)
+
+
+class Passes:
+    """Each ready pod has a worker. Those in `busy` hold a job, unless `workers` says otherwise."""
+
+    def __init__(self, *pods, status=PROVEN, **spec):
+        self.pool, self.status, self.workload = pool(**spec), status, workload(*pods)
+        self.memory, self.now, self.events = Memory(), 0, []
+        self.busy, self.workers = "", None
+
+    def set_pods(self, *pods, **changes):
+        self.workload = replace(self.workload, pods=pods, **changes)
+
+    def change_leader(self):
+        self.memory = Memory()
+
+    def run(self, seconds=1, *, snapshot=None, readable=True, answer=None, **queue):
+        """A pass a second. `answer` replaces Redis's answer to the plan. Returns the size."""
+        for _ in range(seconds):
+            self.now += 1
+            seen = (snapshot or self._snapshot(queue)) if readable else None
+            observed = Observed(
+                self.pool,
+                self.status,
+                f"second {self.now}",
+                DeploymentView({"kind": "Deployment"}, self.workload),
+                seen,
+                None if readable else UNREACHABLE,
+            )
+            self.plan = plan(observed, self.memory, self.now)
+            self.follow_up = follow_up(observed, self.plan, answer or self._answer(), self.now)
+            self._apply()
+        return self.workload.replicas
+
+    @property
+    def marked(self):
+        return None if self.plan.markers is None else "".join(p.name for p in self.plan.markers)
+
+    @property
+    def event_reasons(self):
+        return [event.reason for event in self.events]
+
+    def condition(self, kind):
+        return self.status.condition(kind).status, self.status.condition(kind).reason
+
+    def _snapshot(self, queue):
+        ready = [pod.uid for pod in self.workload.pods if pod.ready]
+        workers = {uid: worker(uid, held=int(uid in self.busy)) for uid in ready}
+        queues = {"emails": QueueView(**queue)}
+        return Snapshot(self.now, queues, workers if self.workers is None else self.workers)
+
+    def _answer(self):
+        markers = self.plan.markers
+        held = None if markers is None else {pod.uid: int(pod.uid in self.busy) for pod in markers}
+        return Applied(held, list(self.plan.leases_to_end))
+
+    def _apply(self):
+        final, costs = self.follow_up, self.follow_up.deletion_costs
+        pods = (
+            replace(p, lowest_cost=costs.get(p.name, p.lowest_cost)) for p in self.workload.pods
+        )
+        self.set_pods(*pods)
+        if resize := self.plan.grow or final.shrink:
+            self.workload = replace(self.workload, replicas=resize.replicas)
+            self.events.append(resize.event)
+        if final.write_status:
+            self.status = final.status
+        self.memory = final.memory
+        self.events += final.events

@@ -1,0 +1,64 @@
+"""A replica that has lost the Lease writes nothing, to Redis or to Kubernetes."""
+
+import pytest
+from kubernetes import client
+
+from qwp.protocol import WorkerInfo, WorkerState
+from qwp_operator.kube.client import ApiError, Kube
+from qwp_operator.kube.leader import Election
+from qwp_operator.queues.pool_redis import PoolRedis, RedisTarget
+from tests.support.wait import free_port
+
+REDIS_WRITES = {
+    "discover_queues": (),
+    "set_markers": ("shop/emails", ["pod"]),
+    "end_lease": ("worker",),
+}
+KUBERNETES_WRITES = {
+    "create": ("events", "shop", {}),
+    "replace": ("deployments", "shop", "emails", {}),
+    "apply": ("deployments", "shop", "emails", {}),
+    "patch": ("pods", "shop", "emails-1", {}),
+}
+
+
+@pytest.fixture
+def not_leading(monkeypatch):
+    """An election that was never won. Nothing listens at the address of its API server."""
+    configuration = client.Configuration(host=f"http://127.0.0.1:{free_port()}")
+    configuration.proxy = None
+    monkeypatch.setattr(client.Configuration, "_default", configuration)
+    return Election("qwp-system", "lease")
+
+
+def public_methods(kind):
+    return {name for name in vars(kind) if not name.startswith("_")}
+
+
+def test_the_tables_above_list_every_method_that_is_not_a_read():
+    assert public_methods(PoolRedis) == {"snapshot", "close", *REDIS_WRITES}
+    assert public_methods(Kube) == {"get", "find", *KUBERNETES_WRITES}
+
+
+@pytest.mark.parametrize("write", REDIS_WRITES)
+def test_a_write_to_redis_needs_the_lease(write, not_leading, redis_server, store):
+    def changes():
+        return redis_server.client.info()["rdb_changes_since_last_save"]
+
+    store.workers.beat("worker", WorkerInfo(), WorkerState.WORKING, [])
+    target, before = RedisTarget(redis_server.url), changes()
+    with pytest.raises(ApiError, match="no longer the leader"):
+        getattr(PoolRedis(target, not_leading.require_leader), write)(*REDIS_WRITES[write])
+    assert changes() == before
+
+    getattr(PoolRedis(target, lambda: None), write)(*REDIS_WRITES[write])
+    assert changes() > before
+
+
+@pytest.mark.parametrize("write", KUBERNETES_WRITES)
+def test_a_write_to_kubernetes_needs_the_lease(write, not_leading):
+    kube = Kube(require_leader=not_leading.require_leader)
+    with pytest.raises(ApiError, match="no longer the leader"):
+        getattr(kube, write)(*KUBERNETES_WRITES[write])
+    with pytest.raises(ApiError, match="did not answer"):  # a read is still tried
+        kube.get("pods", "shop", "emails-1")
