@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,8 +18,12 @@ SCHEMA = CRD["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
 SECRET = {"name": "redis", "key": "url"}
 
 
+def pod_template(**spec):
+    return manifests.deployment(pool(**spec))["spec"]["template"]
+
+
 def pod_spec(**spec):
-    return manifests.deployment(pool(**spec))["spec"]["template"]["spec"]
+    return pod_template(**spec)["spec"]
 
 
 def environment(**spec):
@@ -124,7 +129,9 @@ def test_a_template_cannot_set_what_the_operator_must_know():
 
 
 def test_sizing_fields_roll_no_pod():
-    assert pod_spec(scaling={"maxReplicas": 99}, replicas=4, enabled=False) == pod_spec()
+    scaling = dict.fromkeys(SCHEMA["properties"]["spec"]["properties"]["scaling"]["properties"], 99)
+    edited = replace(pool(scaling=scaling, replicas=4, enabled=False), generation=2)
+    assert manifests.deployment(edited)["spec"]["template"] == pod_template()
 
 
 def test_upgrading_the_operator_rolls_no_pod():

@@ -1,4 +1,4 @@
-"""Scenarios for the size of a pool, from a look at Redis to the decision."""
+"""Scenarios for the size of a pool, from a snapshot of Redis to the decision."""
 
 import pytest
 from hypothesis import given, settings
@@ -11,22 +11,24 @@ from tests.operator.pools import pod, pool
 
 
 class Scenario:
-    """A pool whose pods start and stop at once, looked at every second."""
+    """A pool that is sized every second. A new pod has no worker for `start_seconds`."""
 
-    def __init__(self, replicas=0, **spec):
+    def __init__(self, replicas=0, start_seconds=0, **spec):
         self.pool, self.replicas = pool(**spec), replicas
+        self.start_seconds, self.ready_at = start_seconds, [0] * replicas
         self.now, self.history, self.trend, self.sizes = 0, SizeHistory(), DemandHistory(), []
 
     def run(self, seconds=1, *, busy=0, active=False, readable=True, others=None, **queue):
         state = {name: queue.pop(name, False) for name in ("rolling", "unproven")}
         for _ in range(seconds):
             self.now += 1
-            pods = [pod(str(n)) for n in range(self.replicas)]
+            pods = [pod(str(n), ready=at <= self.now) for n, at in enumerate(self.ready_at)]
             workers = {
                 one.uid: WorkerView(
                     pod=one.uid, live=True, slots=1, held=int(n < busy), active_at=self.now * active
                 )
                 for n, one in enumerate(pods)
+                if one.ready
             }
             snapshot = Snapshot(self.now, {"emails": QueueView(**queue)} | (others or {}), workers)
             demand = None
@@ -37,6 +39,8 @@ class Scenario:
             observation = SizingInput(self.replicas, demand, **state)
             self.decision = decide(self.pool.spec, observation, self.history, self.now)
             self.history, self.replicas = self.decision.history, self.decision.replicas
+            added = [self.now + self.start_seconds] * self.replicas
+            self.ready_at = (self.ready_at + added)[: self.replicas]
             self.sizes.append(self.replicas)
         return self.replicas
 
@@ -90,7 +94,12 @@ def test_a_producers_slow_clock_adds_no_pods_early():
 
 
 def test_pods_that_are_slow_to_start_do_not_call_for_more():
-    assert Scenario().run(600, pending=5, oldest_wait=600) == 1
+    assert Scenario(start_seconds=900).run(600, pending=5, oldest_wait=600) == 1
+
+    # Every pod that has started is busy, and jobs still wait: one more pod for each start.
+    scenario = Scenario(replicas=1, start_seconds=300)
+    assert scenario.run(330, pending=5, oldest_wait=600, busy=10) == 2
+    assert scenario.run(300, pending=5, oldest_wait=600, busy=10) == 3
 
 
 def test_a_delayed_job_wakes_the_pool_only_when_due():
@@ -205,10 +214,10 @@ def test_orders_beat_demand():
 
 @settings(derandomize=True, deadline=None, max_examples=100)
 @given(st.lists(st.tuples(st.integers(0, 200), st.integers(0, 8), st.booleans()), max_size=40))
-def test_the_promises_hold_for_any_sequence(looks):
+def test_the_promises_hold_for_any_sequence(snapshots):
     scaling = {"minReplicas": 1, "maxReplicas": 8, "scaleDownDelaySeconds": 3, "maxWaitSeconds": 2}
     scenario = Scenario(scaling=scaling)
-    for pending, busy, readable in looks:
+    for pending, busy, readable in snapshots:
         before = scenario.replicas
         size = scenario.run(pending=pending, oldest_wait=9, busy=busy, readable=readable)
         assert 1 <= size <= 8
