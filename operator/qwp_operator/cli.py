@@ -7,16 +7,16 @@ import time
 from collections.abc import Sequence
 
 import click
-from kubernetes import config
 from prometheus_client import REGISTRY
 
+from qwp.errors import SettingError
 from qwp.signals import accept_sigterm
 from qwp.telemetry import logs
 from qwp_operator.controller import http
 from qwp_operator.controller.metrics import PoolCollector
 from qwp_operator.controller.pool_manager import PoolManager
 from qwp_operator.kube import namespace_access
-from qwp_operator.kube.client import Kube
+from qwp_operator.kube.client import Kube, load_credentials
 from qwp_operator.kube.leader import Election
 from qwp_operator.kube.watches import watch
 
@@ -54,12 +54,9 @@ def main(
     logs.configure(log_level, log_format)
     logging.getLogger("kopf").setLevel(logging.WARNING)  # it logs a line for every event
     try:
-        try:
-            config.load_incluster_config()
-        except config.ConfigException:
-            config.load_kube_config()
-    except config.ConfigException as error:
-        raise click.ClickException(f"Not in a pod, and no usable kubeconfig: {error}") from None
+        load_credentials()
+    except SettingError as error:
+        raise click.ClickException(str(error)) from None
     election = Election(lease_namespace, lease_name)
     kube, wanted = Kube(require_leader=election.require_leader), set(namespaces)
     excluded = namespace_access.forbidden(kube, wanted)

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 import urllib3
-from kubernetes import client
+from kubernetes import client, config
 from kubernetes.dynamic import DynamicClient
 from kubernetes.dynamic.exceptions import DynamicApiError
 
-from qwp.errors import QueueError
+from qwp.errors import QueueError, SettingError
 from qwp_operator.policy.manifests import MANAGER
 from qwp_operator.spec import GROUP, PLURAL, VERSION, Json
 
@@ -31,6 +31,17 @@ class ApiError(QueueError):
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)
         self.code = code  # 0 when there was no answer
+
+
+def load_credentials() -> None:
+    """Those of the pod's service account, or else those of the kubeconfig."""
+    try:
+        try:
+            config.load_incluster_config()
+        except config.ConfigException:
+            config.load_kube_config()
+    except config.ConfigException as error:
+        raise SettingError(f"Not in a pod, and no usable kubeconfig: {error}") from None
 
 
 def timestamp() -> str:
