@@ -16,7 +16,7 @@ from qwp.config.settings import Settings
 from qwp.errors import HandlerLoadError, RedisAuthError, RedisError
 from qwp.handlers import load_handlers
 from qwp.store import Store
-from qwp.store.survey import Survey
+from qwp.store.inspector import Inspector
 
 _SAMPLE = 100_000  # entries of each list
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
@@ -62,8 +62,8 @@ def _examine(settings: Settings) -> Iterator[Finding]:
     except HandlerLoadError as error:
         yield Finding("error", "handlers", str(error), "Mend that: no worker can start with them.")
     try:
-        with contextlib.closing(Survey(settings)) as survey:
-            yield from _examine_redis(settings, store, survey, handled)
+        with contextlib.closing(Inspector(settings)) as inspector:
+            yield from _examine_redis(settings, store, inspector, handled)
     except RedisAuthError as error:
         advice = "Check QUEUE_REDIS_PASSWORD, and the user and password in --redis-url."
         yield Finding("error", "connection", str(error), advice)
@@ -75,19 +75,19 @@ def _examine(settings: Settings) -> Iterator[Finding]:
 
 
 def _examine_redis(
-    settings: Settings, store: Store, survey: Survey, handled: set[str] | None
+    settings: Settings, store: Store, inspector: Inspector, handled: set[str] | None
 ) -> Iterator[Finding]:
     info = store.server_info()
     yield Finding("ok", "connection", f"Redis at {store.address} answers")
     yield (version := diagnosis.version(info))
     yield from diagnosis.memory(info)
-    yield diagnosis.persistence(info, survey.takes_snapshots())
+    yield diagnosis.persistence(info, inspector.takes_snapshots())
     if version.level == "error":
         return
     known = store.queues.discover()
     snapshot = store.snapshot(settings.queues)
     if not known:
-        yield diagnosis.no_queues(info, survey.prefixes())
+        yield diagnosis.no_queues(info, inspector.prefixes())
         return
     findings, read = [], 0
     for queue, view in sorted(snapshot.queues.items()):
@@ -98,7 +98,7 @@ def _examine_redis(
         if view.error:
             continue
         sample = Sample(
-            survey.pending(queue, _SAMPLE), survey.delayed(queue, _SAMPLE), snapshot.now
+            inspector.pending(queue, _SAMPLE), inspector.delayed(queue, _SAMPLE), snapshot.now
         )
         read += sample.size
         findings += diagnosis.wire_format(queue, sample, settings.push_side)

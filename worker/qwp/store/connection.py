@@ -43,8 +43,8 @@ class RedisConnection:
         self.settings = settings
         self.address = address.parse(settings)
         self._timeout = timeout or self.address.timeout
-        self._anchor = settings.key_prefix + keys.ANCHOR
-        self._script_arguments = b"1", self._anchor.encode(), settings.push_side.encode()
+        self._declared_key = settings.key_prefix + keys.DECLARED_KEY
+        self._script_arguments = b"1", self._declared_key.encode(), settings.push_side.encode()
         self._idle: list[primary.Connection] = []
         self._pid = os.getpid()
         self._host: primary.Host | None = None
@@ -77,10 +77,10 @@ class RedisConnection:
                     self.close()  # they went stale while idle
             return self._send(self._open(), command)
         except redis.RedisError as error:
-            ours = self._translate(error)
-            if isinstance(ours, RedisUnavailableError):
+            translated = self._translate(error)
+            if isinstance(translated, RedisUnavailableError):
                 self.close()
-            raise ours from None
+            raise translated from None
 
     def close(self) -> None:
         while (idle := self._borrow()) is not None:
@@ -95,7 +95,7 @@ class RedisConnection:
             return None
 
     def _open(self) -> primary.Connection:
-        self._move_to(primary.find(self.address, self._anchor))
+        self._move_to(primary.find(self.address, self._declared_key))
         options = {"db": self.address.db, **self.address.login}
         return primary.connection(self.address, self._host, self._timeout, **options)
 
@@ -115,7 +115,7 @@ class RedisConnection:
             return
         self._recheck_at = time.monotonic() + 10 * _SENTINEL_RECHECK
         try:
-            self._move_to(primary.find(self.address, self._anchor))
+            self._move_to(primary.find(self.address, self._declared_key))
         except redis.RedisError:
             return  # the primary can work without its Sentinels
         self._recheck_at = time.monotonic() + _SENTINEL_RECHECK
@@ -126,22 +126,22 @@ class RedisConnection:
             self._host, self._idle = host, []  # those in use return to the old list
 
     def _translate(self, error: redis.RedisError) -> RedisError:
-        where, said = f"Redis at {self.address!r}", " ".join(str(error).split())
-        if "unknown command" in said:  # Redis goes on to quote the arguments, even those of AUTH
-            said = said.partition(", with args")[0]
+        where, message = f"Redis at {self.address!r}", " ".join(str(error).split())
+        if "unknown command" in message:  # Redis goes on to quote the arguments, even those of AUTH
+            message = message.partition(", with args")[0]
         if isinstance(error, exceptions.NoScriptError):
-            return _NoScriptError(said)
+            return _NoScriptError(message)
         if isinstance(error, exceptions.AuthenticationError):
-            return RedisAuthError(f"{where} refused the password or user: {said}")
+            return RedisAuthError(f"{where} refused the password or user: {message}")
         if isinstance(error, exceptions.OutOfMemoryError):
-            return RedisError(f"{where} is full (maxmemory): {said}")
+            return RedisError(f"{where} is full (maxmemory): {message}")
         if isinstance(error, exceptions.MovedError) and self.address.topology != "cluster":
             return RedisError(f"{where} is a cluster: use a redis+cluster:// URL")
-        if isinstance(error, _NOT_THE_PRIMARY) or _DEMOTED.search(said):
-            return RedisUnavailableError(f"{where} is unavailable: {said}")
-        if "Error compiling script" in said:
+        if isinstance(error, _NOT_THE_PRIMARY) or _DEMOTED.search(message):
+            return RedisUnavailableError(f"{where} is unavailable: {message}")
+        if "Error compiling script" in message:
             return RedisError(f"{where} is too old: the queue needs Redis 7.0 or Valkey")
-        return RedisError(f"{where} refused a command: {said}")
+        return RedisError(f"{where} refused a command: {message}")
 
 
 class _NoScriptError(RedisError):

@@ -27,14 +27,14 @@ class Reply(msgspec.Struct, gc=False):
     now: int
     state: Literal["working", "repeated", "unleased", "standby", "restart"] = "working"
     taken: tuple[tuple[str, list[str]], ...] = ()  # queue, tokens
-    since: dict[str, int] = {}  # token -> when its job became runnable, if not at its push
+    runnable_since: dict[str, int] = {}  # token -> when its job became runnable, if not at its push
     refused: tuple[str, ...] = ()  # tokens that no longer owned their job
     stuck: tuple[str, ...] = ()  # tokens that could not be settled, for a reason in `problems`
     problems: dict[str, str] = {}
     closed: tuple[str, ...] = ()  # queues that are paused, at their rate limit or broken
     wait: int | None = None  # until a rate limit lets a job through
     oversized: tuple[tuple[str, str], ...] = ()  # queue, reason
-    turn: int | None = None
+    next_queue: int | None = None
     known_queues: int | None = None
 
     def places(self) -> list[tuple[str, str]]:
@@ -50,16 +50,16 @@ class Exchange:
 
     def __init__(self, redis: RedisConnection, worker: str, executor: int) -> None:
         self._redis, self._worker, self._executor = redis, worker, executor
-        self._call, self._turn, self._known_queues = 1, 0, 0
+        self._call, self._next_queue, self._known_queues = 1, 0, 0
         self._serve(redis.settings.queues)
 
     def _serve(self, queues: Sequence[str]) -> None:
         settings = self._redis.settings
         self.queues = [queue for queue in queues if queue != settings.forward_unknown_to]
         limits = {queue: (jobs, s * 1000) for queue, (jobs, s) in settings.rate_limits.items()}
-        fair, every = settings.queue_order == "fair", not settings.queues
+        fair, serves_all = settings.queue_order == "fair", not settings.queues
         who = self._worker, str(self._executor), settings.pool, settings.pod
-        consumer = *who, self.queues, limits, fair, every, MAX_BYTES
+        consumer = *who, self.queues, limits, fair, serves_all, MAX_BYTES
         self._consumer = msgspec.Raw(msgspec.json.encode(consumer))
 
     def call(
@@ -76,7 +76,7 @@ class Exchange:
                 done.setdefault(settlement.queue, []).append(settlement.token)
             else:
                 others.append(settlement)
-        request = self._consumer, str(self._call), want, self._turn, audit, done, others
+        request = self._consumer, str(self._call), want, self._next_queue, audit, done, others
         answer, *jobs = self._redis.run("exchange", request)
         reply = read_reply(answer)
         if reply.known_queues is not None and reply.known_queues != self._known_queues:
@@ -84,6 +84,6 @@ class Exchange:
             self._known_queues = reply.known_queues
             reply.wait = 0
         self._call += 1
-        if reply.turn is not None:
-            self._turn = reply.turn
+        if reply.next_queue is not None:
+            self._next_queue = reply.next_queue
         return reply, jobs

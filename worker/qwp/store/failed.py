@@ -68,10 +68,14 @@ class Failed:
         end = 0 if self._redis.settings.push_side == "left" else -1
         newest = self._redis.call("LINDEX", self._redis.key(kind, queue), end)
         kept: set[int] = set()  # the hashes of the entries before `start`
-        while allowed and unread and (entries := self._after(queue, kind, start, kept)[:unread]):
+        while (
+            allowed and unread and (entries := self._next_batch(queue, kind, start, kept)[:unread])
+        ):
             # If others have taken some, the count alone would run on into those that arrived.
             count = next((n for n, entry in enumerate(entries, 1) if entry.data == newest), unread)
-            if count < unread and not self._recurs(queue, kind, entries[count - 1], unread - count):
+            if count < unread and not self._occurs_again(
+                queue, kind, entries[count - 1], unread - count
+            ):
                 entries, unread = entries[:count], count
             moves: list[tuple[Entry, Move]] = []
             for entry in entries:
@@ -85,7 +89,7 @@ class Failed:
             unread, allowed = unread - len(entries), allowed - len(moves)
             yield len(entries), moved
 
-    def _after(self, queue: str, kind: Kind, start: int, kept: set[int]) -> list[Entry]:
+    def _next_batch(self, queue: str, kind: Kind, start: int, kept: set[int]) -> list[Entry]:
         """The batch that follows the kept entries: at `start`, or sooner if some have left."""
 
         def is_kept(entry: Entry) -> bool:
@@ -99,7 +103,7 @@ class Failed:
                 return list(itertools.dropwhile(is_kept, entries)) or entries[_BATCH - 1 :]
             first = max(first - _BATCH // 2, 0)
 
-    def _recurs(self, queue: str, kind: Kind, entry: Entry, within: int) -> bool:
+    def _occurs_again(self, queue: str, kind: Kind, entry: Entry, within: int) -> bool:
         """Whether one of the next `within` entries has the same bytes."""
         end = entry.position + 1 + within
         return any(
@@ -110,6 +114,6 @@ class Failed:
 
     def claim_cycle(self, queues: Sequence[str], every: float) -> tuple[list[str], float]:
         """The queues whose requeue cycle is now ours, and the seconds until the next."""
-        request = {"queues": queues, "every": max(int(every * 1000), 1)}
+        request = {"queues": queues, "interval_ms": max(int(every * 1000), 1)}
         wait, *claimed = self._redis.run("claim_requeue", request)
         return [queue.decode(errors="replace") for queue in claimed], wait / 1000

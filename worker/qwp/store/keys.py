@@ -14,10 +14,10 @@ KEYS = {
     "exhausted_total": "queue:{}:metrics:exhausted_total",
     # Ours, per queue.
     "owners": "qwp:owners:{}",  # hash: token (see qwp.protocol.OwnerToken) -> job
-    "since": "qwp:since:{}",  # hash: fingerprint -> when a job entered pending, if not at its push
-    "unique": "qwp:unique:{}",  # hash: unique_key -> the waiting job
+    "runnable_since": "qwp:since:{}",  # hash: fingerprint -> when a job returned to pending
+    "unique_jobs": "qwp:unique:{}",  # hash: unique_key -> the waiting job
     "rate": "qwp:rate:{}",  # list: the times of the latest starts
-    "tally": "qwp:tally:{}",  # hash: trimmed, deleted, writes, requeue_at
+    "counters": "qwp:tally:{}",  # hash: trimmed, deleted, writes, requeue_at
     # Ours, per worker, pool and pushing client.
     "worker": "qwp:worker:{}",  # hash: the heartbeat, the restart marker, the latest calls
     "standby": "qwp:standby:{}",  # hash: pod -> when the operator's marker lapses
@@ -31,13 +31,13 @@ KEYS = {
 }
 
 # The one key that scripts declare. It routes the call on a cluster, and tells them the prefix.
-ANCHOR = KEYS["queues"]
+DECLARED_KEY = KEYS["queues"]
 
 
 _USE = re.compile(r"\b([a-z_]+)_key\b(?:\(([\w.]+)\))?")
 
 
-def written_out(source: str) -> str:
+def inline_keys(source: str) -> str:
     """Lua with each `pending_key(queue)`, `leases_key` and so on replaced by its expression.
 
     As functions, they would be built and collected anew on every call of a script.
@@ -50,5 +50,5 @@ def written_out(source: str) -> str:
         filled = template.format(f"' .. {use[2]} .. '")
         return f"(prefix .. '{filled}')".replace(" .. ''", "")
 
-    prefix = f"local prefix = string.sub(KEYS[1], 1, -{len(ANCHOR) + 1})"
+    prefix = f"local prefix = string.sub(KEYS[1], 1, -{len(DECLARED_KEY) + 1})"
     return f"{prefix}\n{_USE.sub(expression, source)}"

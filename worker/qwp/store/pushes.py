@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from qwp.errors import RedisUnavailableError
 from qwp.store.connection import RedisConnection
 
-_PAUSES = (0, 0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.5, 0.5)
-_PATIENCE = 10.0
+_RESEND_DELAYS = (0, 0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.5, 0.5)
+_RESEND_FOR_SECONDS = 10.0
 
 
 class Pushes:
@@ -25,10 +25,10 @@ class Pushes:
         request = {"queue": queue, "sender": sender, "call": call, "delay": delay}
         if unique_key is not None:
             request["unique_key"] = unique_key
-        pauses, give_up_at = iter(_PAUSES), time.monotonic() + _PATIENCE
+        pauses, give_up_at = iter(_RESEND_DELAYS), time.monotonic() + _RESEND_FOR_SECONDS
         while True:
             try:
-                twin: bytes = self._redis.run("push", request, *jobs)
+                duplicate_id: bytes = self._redis.run("push", request, *jobs)
             except RedisUnavailableError:
                 pause = next(pauses, None)
                 if pause is None or time.monotonic() > give_up_at:
@@ -36,7 +36,7 @@ class Pushes:
                 time.sleep(pause)
             else:
                 self._senders.append((pid, sender, call))
-                return twin.decode()
+                return duplicate_id.decode()
 
     def _next_call(self) -> tuple[int, str, int]:
         try:

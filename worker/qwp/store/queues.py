@@ -90,7 +90,7 @@ class Queues:
         request: dict[str, Any] = {
             "queue": queue,
             "writes": writes,
-            "every": settings.trim_every,
+            "check_every": settings.trim_every,
             "max_len": settings.max_len,
             "threshold": settings.max_len * (100 + settings.trim_overflow_pct) // 100,
             "unfinished": [],

@@ -17,5 +17,5 @@ def load(name: str) -> tuple[bytes, bytes]:
     """The digest and source of lua/<name>.lua, with its `-- include` lines and keys filled in."""
     shebang, _, body = read(name).partition("\n")
     body = re.sub(r"^-- include (\w+)$", lambda line: read(f"lib/{line[1]}"), body, flags=re.M)
-    source = f"{shebang}\n{keys.written_out(body)}".encode()
+    source = f"{shebang}\n{keys.inline_keys(body)}".encode()
     return hashlib.sha1(source, usedforsecurity=False).hexdigest().encode(), source

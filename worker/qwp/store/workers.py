@@ -88,7 +88,7 @@ class Workers:
 
     def stand_by(self, pool: str, pods: Iterable[str], seconds: float) -> dict[str, int]:
         """Make these the pool's marked pods, for `seconds`. Returns the jobs that each holds."""
-        request = {"pool": pool, "pods": list(pods), "duration": int(seconds * 1000)}
+        request = {"pool": pool, "pods": list(pods), "duration_ms": int(seconds * 1000)}
         return msgspec.json.decode(self._redis.run("stand_by", request), type=dict[str, int])
 
     def expire(self, worker: str) -> None:

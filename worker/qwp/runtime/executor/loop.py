@@ -175,7 +175,11 @@ class Executor:
             elif self._stopping or self._suspect or not self._free:
                 self._unsettled.insert(0, results.released(token, job))  # keeps their order
             else:
-                since = reply.since[token] / 1000 if token in reply.since else job.created_at
+                since = (
+                    reply.runnable_since[token] / 1000
+                    if token in reply.runnable_since
+                    else job.created_at
+                )
                 wait = None if since is None else max(self._now - since, 0.0)
                 run = Run(job, handler, token=token, slot=self._free.pop(), wait=wait)
                 if retry.runs_alone(job):

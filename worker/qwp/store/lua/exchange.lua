@@ -1,20 +1,20 @@
 #!lua flags=allow-oom
 -- An executor's one call: settle the jobs that it has finished, and reserve for its free slots.
--- request: {consumer, call, want, turn, audit, done, settlements}
+-- request: {consumer, call, want, next_queue, audit, done, settlements}
 --   done: queue -> the tokens of jobs that succeeded; settlements: all the others
---   consumer: {worker, executor, pool, pod, queues, limits (queue -> {jobs, ms}), fair, every, max_bytes}
+--   consumer: {worker, executor, pool, pod, queues, limits (queue -> {jobs, ms}), fair, serves_all, max_bytes}
 -- returns: {JSON, job...}. The JSON's `taken` lists those jobs as {queue, tokens}...; see Reply.
 -- Redis takes as long to print a number as to run a command, so those for keys and tokens are text.
 -- include request
 -- include waiting
--- include problem
+-- include problems
 -- include leases
 -- include tokens
--- include markers
+-- include standby
 -- include endings
 -- include settle
-local consumer, call, want, turn, audit, done, settlements = unpack(request)
-local worker, executor, pool, pod, queues, limits, fair, every, max_bytes = unpack(consumer)
+local consumer, call, want, next_queue, audit, done, settlements = unpack(request)
+local worker, executor, pool, pod, queues, limits, fair, serves_all, max_bytes = unpack(consumer)
 local now_text = time[1] .. string.sub('00000' .. time[2], -6, -4)
 local reply, result = {now = now_text, problems = {}}, {''}
 
@@ -50,7 +50,7 @@ local function within_rate_limit(queue, count)
 end
 
 -- A job that we have put back is larger, by its error, than the one that was accepted.
-local GROWTH = 65536
+local RETRY_ALLOWANCE_BYTES = 65536
 
 -- The worker never sees such a job, so its size cannot harm the worker.
 local function fail_oversized(queue, token, job)
@@ -81,14 +81,14 @@ local function move_to_processing(queue, pending, count)
   return jobs
 end
 
-local function take_note(queue, job)
+local function pop_runnable_since(queue, job)
   local field = fingerprint(job)
-  local since = redis.call('HGET', since_key(queue), field)
-  if since then redis.call('HDEL', since_key(queue), field) end
+  local since = redis.call('HGET', runnable_since_key(queue), field)
+  if since then redis.call('HDEL', runnable_since_key(queue), field) end
   return tonumber(since)
 end
 
-local serial = 0
+local reserved = 0
 
 -- Reserve up to `count` of the queue's oldest jobs. Returns whether it may have more to give.
 local function take(queue, count)
@@ -102,25 +102,25 @@ local function take(queue, count)
 
   local owned = {}
   for index = 1, #jobs do
-    owned[2 * index - 1] = make_token(worker, executor, call, now_text, serial + index)
+    owned[2 * index - 1] = make_token(worker, executor, call, now_text, reserved + index)
     owned[2 * index] = jobs[index]
   end
   redis.call('HSET', owners_key(queue), unpack(owned))
-  serial = serial + #jobs
+  reserved = reserved + #jobs
 
-  local limit, has_notes = limits[queue], redis.call('EXISTS', since_key(queue)) == 1
+  local limit, any_runnable_since = limits[queue], redis.call('EXISTS', runnable_since_key(queue)) == 1
   local tokens = {}
   for index = 1, #jobs do
     local token, job = owned[2 * index - 1], jobs[index]
-    local since = has_notes and take_note(queue, job)
+    local since = any_runnable_since and pop_runnable_since(queue, job)
     if since then
-      reply.since = reply.since or {}
-      reply.since[token] = since
+      reply.runnable_since = reply.runnable_since or {}
+      reply.runnable_since[token] = since
     end
     if limit then redis.call('LPUSH', rate_key(queue), now_text) end
-    if #job > max_bytes + (since and GROWTH or 0) then
+    if #job > max_bytes + (since and RETRY_ALLOWANCE_BYTES or 0) then
       local ok, failure = pcall(fail_oversized, queue, token, job)
-      if not ok then reply.problems[queue] = explain(queue, failure) end
+      if not ok then reply.problems[queue] = describe_problem(queue, failure) end
     else
       free_unique_key(queue, job)
       if #tokens == 0 then add(reply, 'taken', {queue, tokens}) end
@@ -133,28 +133,28 @@ end
 
 -- Fair order gives each queue that still has jobs an equal share, starting after the last served.
 local function reserve()
-  local open, spent, index = #queues, {}, fair and turn or 0
-  while serial < want and open > 0 do
-    local queue, before = queues[index % #queues + 1], serial
-    if not spent[queue] then
-      local share = fair and math.ceil((want - serial) / open) or want - serial
+  local open, finished, index = #queues, {}, fair and next_queue or 0
+  while reserved < want and open > 0 do
+    local queue, before = queues[index % #queues + 1], reserved
+    if not finished[queue] then
+      local share = fair and math.ceil((want - reserved) / open) or want - reserved
       local ok, more = pcall(take, queue, share)
       if not ok then
-        reply.problems[queue] = explain(queue, more)
+        reply.problems[queue] = describe_problem(queue, more)
         add(reply, 'closed', queue)
       end
-      if serial > before and #queues > 1 then reply.turn = (index + 1) % #queues end
-      if not (ok and more) then spent[queue], open = true, open - 1 end
+      if reserved > before and #queues > 1 then reply.next_queue = (index + 1) % #queues end
+      if not (ok and more) then finished[queue], open = true, open - 1 end
     end
-    if fair or spent[queue] then index = index + 1 end
+    if fair or finished[queue] then index = index + 1 end
   end
 end
 
-local function hand_over_everything_owned()
+local function return_owned_jobs()
   for _, queue in ipairs(queues) do
     for _, token in ipairs(tokens_of(worker, executor, queue)) do
       local job = redis.call('HGET', owners_key(queue), token)
-      if #job > max_bytes + GROWTH then
+      if #job > max_bytes + RETRY_ALLOWANCE_BYTES then
         pcall(fail_oversized, queue, token, job)
       else
         add(reply, 'taken', {queue, {token}})
@@ -172,7 +172,7 @@ local repeated = latest and tonumber(call) <= tonumber(latest)
 for queue, tokens in pairs(done) do acknowledge(queue, tokens) end
 settle_all(settlements, reply)
 if repeated then reply.refused = nil end -- the first sending settled them
-if repeated or audit then hand_over_everything_owned() end
+if repeated or audit then return_owned_jobs() end
 
 if repeated then
   reply.state = 'repeated'
@@ -180,19 +180,19 @@ elseif restart then
   reply.state = 'restart'
 elseif not latest or not is_live(worker) then
   reply.state = 'unleased'
-elseif stands_by(pool, pod) then
+elseif is_on_standby(pool, pod) then
   reply.state = 'standby'
 else
   reserve()
 end
 
 if latest and not repeated then
-  if serial > 0 or next(done) or #settlements > 0 then
+  if reserved > 0 or next(done) or #settlements > 0 then
     redis.call('HSET', heartbeat, call_field, call, 'active', now_text)
   else
     redis.call('HSET', heartbeat, call_field, call)
   end
 end
-if every then reply.known_queues = redis.call('SCARD', queues_key) end
+if serves_all then reply.known_queues = redis.call('SCARD', queues_key) end
 result[1] = cjson.encode(reply)
 return result

@@ -5,4 +5,4 @@
 -- include leases
 -- include tokens
 -- include owners
-expire(request)
+expire_lease(request)

@@ -5,7 +5,7 @@
 -- include leases
 -- include tokens
 -- include owners
-if held_by(request.worker, request.queues) > 0 then
+if count_held_by(request.worker, request.queues) > 0 then
   redis.call('ZADD', leases_key, 0, request.worker)
 else
   redis.call('ZREM', leases_key, request.worker)

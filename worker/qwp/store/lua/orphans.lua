@@ -20,7 +20,7 @@ for _, executor in ipairs(request.executors) do present[tostring(executor)] = tr
 local orphans, held = {}, {} -- held: worker -> executor -> how many orphans it has left
 for _, queue in ipairs(or_every_queue(request.queues)) do
   local gone = {}
-  for worker in pairs(owners_of(queue)) do
+  for worker in pairs(job_counts_by_worker(queue)) do
     gone[worker] = worker == request.worker or is_gone(worker) or nil
   end
   for _, token in ipairs(next(gone) and redis.call('HKEYS', owners_key(queue)) or {}) do
@@ -40,6 +40,6 @@ for _, orphan in ipairs(orphans) do
 end
 
 for _, worker in ipairs(redis.call('ZRANGE', leases_key, '-inf', now, 'BYSCORE', 'LIMIT', 0, 100)) do
-  if is_gone(worker) and held_by(worker, {}) == 0 then redis.call('ZREM', leases_key, worker) end
+  if is_gone(worker) and count_held_by(worker, {}) == 0 then redis.call('ZREM', leases_key, worker) end
 end
 return orphans

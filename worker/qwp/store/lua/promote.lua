@@ -3,7 +3,7 @@
 -- request: queues, limit    returns: JSON {now, moved (queue -> n), problems, wait? (ms to the next)}
 -- include request
 -- include waiting
--- include problem
+-- include problems
 local reply, budget = {now = now, moved = {}, problems = {}}, request.limit
 local bytes = 4 * 1048576
 
@@ -23,7 +23,7 @@ local function promote(queue)
     reply.moved[queue] = (reply.moved[queue] or 0) + 1
   end
   -- Notes on jobs that something else took, a PHP worker say, would otherwise stay for ever.
-  if redis.call('EXISTS', pending_key(queue)) == 0 then redis.call('UNLINK', since_key(queue)) end
+  if redis.call('EXISTS', pending_key(queue)) == 0 then redis.call('UNLINK', runnable_since_key(queue)) end
 end
 
 -- Starting anywhere keeps one queue's flood from holding up the others.
@@ -31,6 +31,6 @@ local queues = or_every_queue(request.queues)
 for index = 1, #queues do
   local queue = queues[(now + index) % #queues + 1]
   local ok, failure = pcall(promote, queue)
-  if not ok then reply.problems[queue] = explain(queue, failure) end
+  if not ok then reply.problems[queue] = describe_problem(queue, failure) end
 end
 return cjson.encode(reply)

@@ -9,11 +9,11 @@ local queue, first = request.queue, ARGV[3]
 local call, reply = string.match(redis.call('GET', sender_key(request.sender)) or '0 ', '(%d+) (.*)')
 if request.call <= tonumber(call) then return reply end
 
-local SEARCHED = 100000 -- entries: a few milliseconds
+local MAX_SEARCHED = 100000 -- entries: a few milliseconds
 
 -- The second in which a job joined pending, if it says. The field may also occur in its payload.
 local function joined_at(job)
-  local since = redis.call('HGET', since_key(queue), fingerprint(job))
+  local since = redis.call('HGET', runnable_since_key(queue), fingerprint(job))
   if since then return math.floor(since / 1000) end
   return tonumber(string.match(string.sub(job, -200), '.*"created_at": ?"?([%d.]+)"?[,}]'))
 end
@@ -33,15 +33,15 @@ end
 local function still_waits(job)
   local pending = pending_key(queue)
   if redis.call('ZSCORE', delayed_key(queue), job) then return true end
-  local long = redis.call('LLEN', pending) > SEARCHED
+  local long = redis.call('LLEN', pending) > MAX_SEARCHED
   return long and is_behind_the_front(job)
-    or redis.call('LPOS', pending, job, 'RANK', TO_OLDER, 'MAXLEN', SEARCHED)
-    or long and redis.call('LPOS', pending, job, 'RANK', -TO_OLDER, 'MAXLEN', SEARCHED)
+    or redis.call('LPOS', pending, job, 'RANK', TO_OLDER, 'MAXLEN', MAX_SEARCHED)
+    or long and redis.call('LPOS', pending, job, 'RANK', -TO_OLDER, 'MAXLEN', MAX_SEARCHED)
 end
 
-local twin = request.unique_key and redis.call('HGET', unique_key(queue), request.unique_key)
-if twin and still_waits(twin) then
-  reply = cjson.decode(twin).id
+local duplicate = request.unique_key and redis.call('HGET', unique_jobs_key(queue), request.unique_key)
+if duplicate and still_waits(duplicate) then
+  reply = cjson.decode(duplicate).id
 else
   reply = ''
   redis.call('SADD', queues_key, queue)
@@ -50,7 +50,7 @@ else
   else
     redis.call(APPEND, pending_key(queue), unpack(ARGV, 3))
   end
-  if request.unique_key then redis.call('HSET', unique_key(queue), request.unique_key, first) end
+  if request.unique_key then redis.call('HSET', unique_jobs_key(queue), request.unique_key, first) end
 end
 -- Resends end within seconds, so this may expire.
 redis.call('SET', sender_key(request.sender), request.call .. ' ' .. reply, 'EX', 300)

@@ -3,13 +3,13 @@
 -- request: scanner (for the shared, budgeted scan) or cursor (for a pass of one's own)
 -- returns: {cursor, ms until the scanner should call again}
 -- include request
-local STEP, PAUSE, TAKEOVER = 500, 20, 3000
+local KEYS_PER_STEP, PAUSE_MS, TAKEOVER_MS = 500, 20, 3000
 local KINDS = {pending = true, processing = true, failed = true, exhausted = true, delayed = true}
 
 local function scan(cursor)
   local start = prefix .. 'queue:'
   local pattern = string.gsub(start, '[%*%?%[%]\\]', '\\%0') .. '*'
-  local next_cursor, keys = unpack(redis.call('SCAN', cursor, 'MATCH', pattern, 'COUNT', STEP))
+  local next_cursor, keys = unpack(redis.call('SCAN', cursor, 'MATCH', pattern, 'COUNT', KEYS_PER_STEP))
   for _, key in ipairs(keys) do
     local name, kind = string.match(string.sub(key, #start + 1), '^(.+):(%a+)$')
     if KINDS[kind] then redis.call('SADD', queues_key, name) end
@@ -21,13 +21,13 @@ if request.cursor then return {scan(request.cursor), 0} end
 
 local scanner, due, cursor, began = unpack(
   redis.call('HMGET', scan_key, 'scanner', 'due', 'cursor', 'began'))
-if scanner and scanner ~= request.scanner and now < due + TAKEOVER then
-  return {cursor, due + TAKEOVER - now}
+if scanner and scanner ~= request.scanner and now < due + TAKEOVER_MS then
+  return {cursor, due + TAKEOVER_MS - now}
 end
 if not cursor or cursor == '0' then began = now end
 cursor = scan(cursor or '0')
 -- Rest between passes for as long as one takes, so a large Redis is scanned less often.
-local wait = cursor ~= '0' and PAUSE or math.min(math.max(now - began, 2000), 60000)
+local wait = cursor ~= '0' and PAUSE_MS or math.min(math.max(now - began, 2000), 60000)
 redis.call(
   'HSET', scan_key, 'scanner', request.scanner, 'due', now + wait, 'cursor', cursor, 'began', began)
 return {cursor, wait}

@@ -3,7 +3,7 @@
 -- request: a list of settlements    returns: JSON {now, refused?, stuck?, problems}
 -- include request
 -- include waiting
--- include problem
+-- include problems
 -- include endings
 -- include settle
 local reply = {now = now, problems = {}}

@@ -11,8 +11,8 @@ local unfinished = {}
 for _, kind in ipairs(request.unfinished) do unfinished[kind] = true end
 
 if not next(unfinished) then
-  local writes = redis.call('HINCRBY', tally_key(queue), 'writes', request.writes)
-  if writes % request.every >= request.writes then return {'{}'} end
+  local writes = redis.call('HINCRBY', counters_key(queue), 'writes', request.writes)
+  if writes % request.check_every >= request.writes then return {'{}'} end
 end
 
 local function read_oldest(kind, key, position)
@@ -51,7 +51,7 @@ local function trim(kind, key)
   remove_oldest(kind, key, #jobs)
   for _, job in ipairs(jobs) do
     free_unique_key(queue, job)
-    if kind == 'pending' then redis.call('HDEL', since_key(queue), fingerprint(job)) end
+    if kind == 'pending' then redis.call('HDEL', runnable_since_key(queue), fingerprint(job)) end
     add(reply, 'dropped', kind)
     result[#result + 1] = job
   end

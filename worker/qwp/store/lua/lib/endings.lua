@@ -14,7 +14,7 @@ local function end_jobs(queue, ending, jobs)
     redis.pcall('INCRBY', exhausted_total_key(queue), count)
   elseif ending == 'deleted' or ending == 'trimmed' then
     -- The count is the only trace of these jobs. If it cannot be written, they are not dropped.
-    redis.call('HINCRBY', tally_key(queue), ending, count)
+    redis.call('HINCRBY', counters_key(queue), ending, count)
   else
     error('no such ending: ' .. ending)
   end

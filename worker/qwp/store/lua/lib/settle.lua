@@ -29,7 +29,7 @@ local function settle_all(settlements, reply)
     local ok, result = pcall(settle, unpack(settlement))
     if not ok then
       add(reply, 'stuck', settlement[2])
-      reply.problems[settlement[1]] = explain(settlement[1], result)
+      reply.problems[settlement[1]] = describe_problem(settlement[1], result)
     elseif not result then
       add(reply, 'refused', settlement[2])
     end

@@ -6,7 +6,7 @@ end
 -- Put a job in pending, noting since when it has been runnable: its created_at no longer says.
 local function enqueue(queue, job, push, since)
   redis.call(push, pending_key(queue), job)
-  redis.call('HSET', since_key(queue), fingerprint(job), since)
+  redis.call('HSET', runnable_since_key(queue), fingerprint(job), since)
 end
 
 -- Put a job at the back of pending, or in delayed for `delay` seconds.
@@ -23,7 +23,7 @@ local function free_unique_key(queue, job)
   if not string.find(job, '^{"unique_key":') then return end
   local readable, fields = pcall(cjson.decode, job)
   local key = readable and tostring(fields.unique_key)
-  if key and redis.call('HGET', unique_key(queue), key) == job then
-    redis.call('HDEL', unique_key(queue), key)
+  if key and redis.call('HGET', unique_jobs_key(queue), key) == job then
+    redis.call('HDEL', unique_jobs_key(queue), key)
   end
 end

@@ -12,7 +12,7 @@ _SCAN_STEPS = 200
 _QUEUE_KEY = re.compile(rb"(.*?)queue:.+:(?:pending|processing|failed|exhausted|delayed)", re.S)
 
 
-class Survey:
+class Inspector:
     def __init__(self, settings: Settings) -> None:
         self._redis = RedisConnection(settings)
 

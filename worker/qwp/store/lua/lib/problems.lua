@@ -1,5 +1,5 @@
 -- Why a queue could not be used. Redis's WRONGTYPE does not say which key it means.
-local function explain(queue, failure)
+local function describe_problem(queue, failure)
   local expected = {
     [pending_key(queue)] = 'list', [processing_key(queue)] = 'list', [failed_key(queue)] = 'list',
     [exhausted_key(queue)] = 'list', [delayed_key(queue)] = 'zset',
