@@ -1,10 +1,10 @@
-from qwp.dashboard.throughput import COLUMNS, History, plot, rate
+from qwp.dashboard.throughput import COLUMNS, ThroughputHistory, plot, rate
 from qwp.protocol import QueueView, Snapshot
 
 
 def samples(*readings):
     """From readings of (time, {queue: processed_total})."""
-    history = History()
+    history = ThroughputHistory()
     for now, totals in readings:
         queues = {name: QueueView(processed_total=total) for name, total in totals.items()}
         history.record(Snapshot(now, queues, {}))

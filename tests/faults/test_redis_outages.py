@@ -57,7 +57,7 @@ def test_a_jump_of_redis_clock_is_taken_for_an_outage(rig, client, store):
 
     # The clock is ten minutes on when everything that was noted by it is ten minutes back.
     rig.redis.zincrby("qwp:leases", -600_000, "other")
-    lease.latest.now_ms -= 600_000
+    lease.last_reply.now_ms -= 600_000
     lease.keep("working", [])
 
     assert (rig.view().processing, rig.view().pending) == (1, 0)

@@ -22,7 +22,7 @@ from tests.support.manual import block
 from tests.support.wait import free_port, wait_until
 
 
-class Buffer(db_metrics.DbMetrics):
+class Buffer(db_metrics.DbMetricsBuffer):
     """Remembers its reports. By default it flushes only when told to."""
 
     def __init__(self, url, **options):

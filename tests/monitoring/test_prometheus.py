@@ -38,7 +38,7 @@ def test_an_unknown_wait_is_left_out_and_a_negative_one_is_zero():
 
 def test_counters_start_at_zero_so_that_rate_sees_their_first_increase():
     metrics = Metrics()
-    metrics.expect(["emails"], ["send"])
+    metrics.start_at_zero(["emails"], ["send"])
     metrics.record([outcome(queue="discovered")])
     text = metrics.render().decode()
     for queue in ("emails", "discovered"):

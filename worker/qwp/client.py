@@ -57,9 +57,9 @@ class Client:
         self._check(queue, delay_seconds)
         if isinstance(payloads, dict):
             raise InvalidJobError("push_many takes a list of payloads, not one payload")
-        made = [jobs.new(queue, job, payload, max_attempts) for payload in payloads]
+        new_jobs = [jobs.new(queue, job, payload, max_attempts) for payload in payloads]
         sent = 0
-        for batch in _batches([data for _, data in made]):
+        for batch in _batches([data for _, data in new_jobs]):
             try:
                 self._send(queue, batch, delay_seconds, None)
             except RedisError as error:
@@ -67,7 +67,7 @@ class Client:
                     raise
                 raise type(error)(f"{error} (the first {sent} jobs were queued)") from None
             sent += len(batch)
-        return [job_id for job_id, _ in made]
+        return [job_id for job_id, _ in new_jobs]
 
     def processed_total(self, queue: str) -> int:
         """Jobs that have succeeded."""
@@ -99,12 +99,12 @@ class Client:
             raise InvalidJobError(f"delay_seconds is a number, not {delay!r}")
 
     def _send(self, queue: str, batch: list[bytes], delay: float, unique_key: str | None) -> str:
-        twin = self._store.pushes.send(queue, batch, delay, unique_key)
+        duplicate_id = self._store.pushes.send(queue, batch, delay, unique_key)
         try:
             self._store.queues.trim(queue, len(batch))
         except RedisError as error:  # the push stands, and raising would invite a second one
             log.warning("could not trim %r: %s", queue, error)
-        return twin
+        return duplicate_id
 
 
 def _batches(entries: list[bytes]) -> Iterator[list[bytes]]:

@@ -30,27 +30,27 @@ def command(arguments: Sequence[str | os.PathLike[str]]) -> Callable[[Any, Job],
             f'qwp.command takes a program and its arguments as a list, such as ["php", "run.php"],'
             f" not {arguments!r}"
         )
-    words = [os.fspath(argument) for argument in arguments]
+    argv = [os.fspath(argument) for argument in arguments]
 
     def run_command(payload: Any, job: Job) -> None:
-        _run(words, job.data)
+        _run(argv, job.data)
 
     return run_command
 
 
-def _run(words: list[str], data: bytes) -> None:
+def _run(argv: list[str], data: bytes) -> None:
     from subprocess import PIPE, Popen
 
     # Messages name the program alone: its arguments may hold a password.
-    program = words[0]
+    program = argv[0]
     try:
         # No new session: a timeout kills the executor's process group, and so the program too.
-        process = Popen(words, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0)
+        process = Popen(argv, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0)
     except OSError as error:
         raise QueueError(f"cannot run {program}: {error.strerror}") from None
     tails = {"stdout": b"", "stderr": b""}
     with process:
-        for stream, lines in _exchange(process, data):
+        for stream, lines in _feed_and_read(process, data):
             tails[stream] = (tails[stream] + lines)[-TAIL_BYTES:]
             for line in lines.decode(errors="replace").splitlines():
                 if line.strip():
@@ -58,10 +58,12 @@ def _run(words: list[str], data: bytes) -> None:
     if process.returncode:
         # PHP without a php.ini prints its fatal errors to stdout.
         tail = (tails["stderr"].strip() or tails["stdout"].strip()).decode(errors="replace")
-        raise QueueError(f"{program} {_ending(process.returncode)}" + (f": {tail}" if tail else ""))
+        raise QueueError(
+            f"{program} {_describe_exit(process.returncode)}" + (f": {tail}" if tail else "")
+        )
 
 
-def _exchange(process: Popen[bytes], data: bytes) -> Iterator[tuple[str, bytes]]:
+def _feed_and_read(process: Popen[bytes], data: bytes) -> Iterator[tuple[str, bytes]]:
     """Feed `data` to the program and yield its output in whole lines, in bounded memory."""
     import selectors
 
@@ -98,7 +100,7 @@ def _exchange(process: Popen[bytes], data: bytes) -> Iterator[tuple[str, bytes]]
     yield from unfinished.items()
 
 
-def _ending(status: int) -> str:
+def _describe_exit(status: int) -> str:
     import signal
 
     if status > 0:

@@ -96,8 +96,10 @@ def load_handlers(source: str, job_timeout: float) -> dict[str, Handler]:
     mapped = getattr(module, "HANDLERS", {})
     if not isinstance(mapped, Mapping):
         raise HandlerLoadError(f"HANDLERS in {source} must be a dict of job name to callable")
-    if odd := [name for name in mapped if not isinstance(name, str)]:
-        raise HandlerLoadError(f"HANDLERS in {source} has the key {odd[0]!r}: a job's name is text")
+    if not_text := [name for name in mapped if not isinstance(name, str)]:
+        raise HandlerLoadError(
+            f"HANDLERS in {source} has the key {not_text[0]!r}: a job's name is text"
+        )
     functions = {name: function for name, (function, _) in _declared.items()} | dict(mapped)
     if not functions and hasattr(module, "__path__") and not module.__file__:  # no __init__.py
         raise HandlerLoadError(_is_a_folder(source))
@@ -127,8 +129,8 @@ def _import(source: str) -> ModuleType:
     if not path.is_file():
         raise HandlerLoadError(f"cannot load the handlers: there is no file at {path}")
     sys.path.append(str(path.parent))  # last, so that an email.py beside it shadows nothing
-    taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names
-    name = "qwp_handlers" if taken else path.stem
+    name_in_use = path.stem in sys.modules or path.stem in sys.stdlib_module_names
+    name = "qwp_handlers" if name_in_use else path.stem
     loader = importlib.machinery.SourceFileLoader(name, str(path))
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec

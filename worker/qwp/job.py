@@ -72,16 +72,18 @@ def decode(data: bytes, queue: str) -> Job:
         queue,
         name,
         payload,
-        attempts if type(attempts) is int else whole(attempts, 0),
-        max_attempts if type(max_attempts) is int else whole(max_attempts, DEFAULT_MAX_ATTEMPTS),
-        created_at if type(created_at) is int and 0 < created_at < 1e11 else moment(created_at),
+        attempts if type(attempts) is int else as_int(attempts, 0),
+        max_attempts if type(max_attempts) is int else as_int(max_attempts, DEFAULT_MAX_ATTEMPTS),
+        created_at
+        if type(created_at) is int and 0 < created_at < 1e11
+        else as_timestamp(created_at),
         None if system_id is None or system_id == "" else str(system_id),
         raw,
         data,
     )
 
 
-def whole(value: Any, default: int) -> int:
+def as_int(value: Any, default: int) -> int:
     """A count that PHP may have written as 5, 5.0 or "5"."""
     try:
         return int(float(value))
@@ -89,7 +91,7 @@ def whole(value: Any, default: int) -> int:
         return default
 
 
-def moment(value: Any) -> float | None:
+def as_timestamp(value: Any) -> float | None:
     """Unix seconds from a number or a date. A date without a zone is UTC."""
     try:
         seconds = float(value)

@@ -4,12 +4,12 @@ import traceback
 from typing import Literal, NamedTuple
 
 from qwp.errors import InvalidJobError, PermanentError, Retry
-from qwp.job import Job, decode, rewrite, whole
+from qwp.job import Job, as_int, decode, rewrite
 
 MAX_DELAY = 7 * 86400.0
 _MAX_ERROR = 2000
 _MAX_TRACEBACK = 8000
-_SUSPICION = ("run_alone", "recoveries")
+_CRASH_MARKS = ("run_alone", "recoveries")
 
 
 class Verdict(NamedTuple):
@@ -19,14 +19,14 @@ class Verdict(NamedTuple):
     error: str | None = None  # set when the attempt was spent
 
 
-def backoff(base: float, earlier: int) -> float:
-    return min(base * 2.0 ** min(max(earlier, 0), 64), max(base, MAX_DELAY))
+def backoff(base: float, doublings: int) -> float:
+    return min(base * 2.0 ** min(max(doublings, 0), 64), max(base, MAX_DELAY))
 
 
 def after_error(job: Job, error: BaseException, retry_delay: float, now: float) -> Verdict:
     """The handler raised."""
     if isinstance(error, Retry):
-        return Verdict("retry", rewrite(job.data, drop=_SUSPICION), error.after)
+        return Verdict("retry", rewrite(job.data, drop=_CRASH_MARKS), error.after)
     described = traceback.TracebackException.from_exception(error)
     summary = f"{type(error).__name__}: {described}".removesuffix(": ")
     return spend_attempt(
@@ -47,24 +47,24 @@ def spend_attempt(
     *,
     trace: str = "",
     permanent: bool = False,
-    still_suspect: bool = False,
+    keep_crash_marks: bool = False,
 ) -> Verdict:
     reason = _clip(reason, _MAX_ERROR)
     changes: dict[str, object] = {"attempts": job.attempts + 1, "last_error": reason}
-    drop = ("traceback", *(() if still_suspect else _SUSPICION))
+    drop = ("traceback", *(() if keep_crash_marks else _CRASH_MARKS))
     if not permanent and job.attempts + 1 < job.max_attempts:
         body = rewrite(job.data, drop, **changes)
         return Verdict("retry", body, backoff(retry_delay, job.attempts), reason)
     if trace:
         changes["traceback"] = _clip(trace, _MAX_TRACEBACK)
-    body = rewrite(job.data, (*drop, *_SUSPICION), **changes, failed_at=int(now))
+    body = rewrite(job.data, (*drop, *_CRASH_MARKS), **changes, failed_at=int(now))
     return Verdict("fail", body, error=reason)
 
 
 def after_crash(job: Job, reason: str, alone: bool, retry_delay: float, now: float) -> Verdict:
     """The job's process died. Any of its jobs may be the cause, until one crashes on its own."""
     if alone and runs_alone(job):
-        return spend_attempt(job, reason, retry_delay, now, still_suspect=True)
+        return spend_attempt(job, reason, retry_delay, now, keep_crash_marks=True)
     return Verdict("release", rewrite(job.data, run_alone=True))
 
 
@@ -83,7 +83,7 @@ def runs_alone(job: Job) -> bool:
 def requeued(entry: bytes, base_delay: float, max_requeues: int) -> tuple[bytes, float] | None:
     """A failed entry and its delay for automatic retry, or None if it is exhausted."""
     job = _retryable(entry)
-    requeues = whole(job.raw.get("failed_requeues"), 0) if job else 0
+    requeues = as_int(job.raw.get("failed_requeues"), 0) if job else 0
     if job is None or requeues >= max_requeues:
         return None
     body = rewrite(entry, ("failed_at", "traceback"), attempts=0, failed_requeues=requeues + 1)
@@ -94,7 +94,7 @@ def reset_attempts(entry: bytes) -> bytes | None:
     """A failed entry with all its attempts and requeues back, or None if it is unreadable."""
     if _retryable(entry) is None:
         return None
-    drop = "failed_at", "traceback", "failed_requeues", *_SUSPICION
+    drop = "failed_at", "traceback", "failed_requeues", *_CRASH_MARKS
     return rewrite(entry, drop, attempts=0)
 
 

@@ -9,7 +9,7 @@ from qwp.protocol import QueueView, Snapshot, WorkerState, WorkerView
 from qwp.store import Store
 
 
-class Running(NamedTuple):
+class RunningJob(NamedTuple):
     queue: str
     id: str
     job: str
@@ -18,9 +18,9 @@ class Running(NamedTuple):
     seconds: float
 
 
-def running_jobs(store: Store, snapshot: Snapshot) -> dict[str, list[Running]]:
+def running_jobs(store: Store, snapshot: Snapshot) -> dict[str, list[RunningJob]]:
     """Worker id -> the jobs that it holds, the longest running first."""
-    held: dict[str, list[Running]] = defaultdict(list)
+    held: dict[str, list[RunningJob]] = defaultdict(list)
     for queue, view in snapshot.queues.items():
         for owned in store.workers.running(queue) if view.owned else ():
             try:
@@ -29,7 +29,7 @@ def running_jobs(store: Store, snapshot: Snapshot) -> dict[str, list[Running]]:
                 continue  # on its way to `failed`
             seconds = max(snapshot.now - owned.owner.reserved_at_ms / 1000, 0.0)
             held[owned.owner.worker].append(
-                Running(queue, found.id, found.job, found.system_id, found.attempts + 1, seconds)
+                RunningJob(queue, found.id, found.job, found.system_id, found.attempts + 1, seconds)
             )
     for jobs in held.values():
         jobs.sort(key=lambda running: -running.seconds)

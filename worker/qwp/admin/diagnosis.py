@@ -28,7 +28,7 @@ class Finding(NamedTuple):
 def version(info: Mapping[str, str]) -> Finding:
     number = info.get("redis_version", "0")
     name = f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {number}"
-    if job.whole(number.partition(".")[0], 0) >= 7:
+    if job.as_int(number.partition(".")[0], 0) >= 7:
         return Finding("ok", "version", name)
     return Finding("error", "version", f"{name} is too old", "Upgrade to Redis 7.0 or Valkey.")
 
@@ -43,7 +43,7 @@ def memory(info: dict[str, str]) -> Iterator[Finding]:
     else:
         policy = info.get("maxmemory_policy", "unknown")
         yield Finding("ok", "eviction", f"the policy is {policy}")
-    used, limit = (job.whole(info.get(field), 0) for field in ("used_memory", "maxmemory"))
+    used, limit = (job.as_int(info.get(field), 0) for field in ("used_memory", "maxmemory"))
     if limit and used > 0.9 * limit:
         advice = "Raise maxmemory, add workers, or delete failed jobs: a full Redis takes no push."
         yield Finding("warning", "memory", f"Redis is at {used / limit:.0%} of maxmemory", advice)
@@ -98,13 +98,13 @@ def queue_state(queue: str, view: QueueView, workers: int) -> Iterator[Finding]:
         )
 
 
-class Sample:
+class WaitingJobsTally:
     """A tally of one queue's waiting entries."""
 
     def __init__(
         self, pending: Iterable[bytes], delayed: Iterable[tuple[bytes, float]], now: float
     ) -> None:
-        self.size = self.odd_times = self.future_times = self.odd_scores = 0
+        self.size = self.unreadable_times = self.future_times = self.millisecond_scores = 0
         self.names: Counter[str] = Counter()
         self.unreadable: Counter[str] = Counter()
         self._now = now
@@ -113,7 +113,7 @@ class Sample:
         self.newer_on_right = sum(a < b for a, b in itertools.pairwise(times))
         for data, score in delayed:
             self._add(data)
-            self.odd_scores += score >= _MILLISECONDS
+            self.millisecond_scores += score >= _MILLISECONDS
 
     def _add(self, data: bytes) -> float | None:
         """Count an entry. Returns when it was pushed, unless it has been queued again since."""
@@ -124,35 +124,37 @@ class Sample:
             self.unreadable[str(reason).removeprefix("unreadable job: ")] += 1
             return None
         self.names[found.job] += 1
-        self.odd_times += found.created_at is None
+        self.unreadable_times += found.created_at is None
         self.future_times += (found.created_at or 0) > self._now + _CLOCK_SLACK
-        again = found.attempts or "last_error" in found.raw or "failed_requeues" in found.raw
-        return None if again else found.created_at
+        requeued_since = (
+            found.attempts or "last_error" in found.raw or "failed_requeues" in found.raw
+        )
+        return None if requeued_since else found.created_at
 
 
-def wire_format(queue: str, sample: Sample, push_side: str) -> Iterator[Finding]:
-    if sample.unreadable:
-        jobs = counted(sample.unreadable.total(), "unreadable job")
-        message = f"{queue} has {jobs}: {sample.unreadable.most_common(1)[0][0]}"
+def wire_format(queue: str, tally: WaitingJobsTally, push_side: str) -> Iterator[Finding]:
+    if tally.unreadable:
+        jobs = counted(tally.unreadable.total(), "unreadable job")
+        message = f"{queue} has {jobs}: {tally.unreadable.most_common(1)[0][0]}"
         advice = "Make the producer push plain JSON in UTF-8. Workers move these to failed."
         yield Finding("error", "format", message, advice)
-    if sample.odd_scores:
-        jobs = counted(sample.odd_scores, "delayed job")
+    if tally.millisecond_scores:
+        jobs = counted(tally.millisecond_scores, "delayed job")
         message = f"{queue} has {jobs} with a score too large for Unix seconds, so never due"
         advice = "Score them in seconds, not milliseconds, and mend the producer."
         yield Finding("error", "format", message, advice)
-    if sample.odd_times:
-        jobs = counted(sample.odd_times, "job")
+    if tally.unreadable_times:
+        jobs = counted(tally.unreadable_times, "job")
         message = f"{queue} has {jobs} whose created_at is neither Unix seconds nor a date"
         advice = (
             "They will run, but their wait is unknown to scaling. Have the producer use time()."
         )
         yield Finding("warning", "format", message, advice)
-    if sample.future_times:
-        message = f"{queue} has {counted(sample.future_times, 'job')} created in the future"
+    if tally.future_times:
+        message = f"{queue} has {counted(tally.future_times, 'job')} created in the future"
         advice = "Check the producer's clock. A date without a zone is read as UTC."
         yield Finding("warning", "format", message, advice)
-    votes = {"left": sample.newer_on_left, "right": sample.newer_on_right}
+    votes = {"left": tally.newer_on_left, "right": tally.newer_on_right}
     other = "right" if push_side == "left" else "left"
     if votes[other] > 3 * votes[push_side] + 1:  # delayed jobs join out of order
         message = f"{queue} has its newest jobs on the {other}, so they would run first"
@@ -163,9 +165,9 @@ def wire_format(queue: str, sample: Sample, push_side: str) -> Iterator[Finding]
 
 
 def missing_handlers(
-    queue: str, sample: Sample, handled: Collection[str], settings: Settings
+    queue: str, tally: WaitingJobsTally, handled: Collection[str], settings: Settings
 ) -> Iterator[Finding]:
-    missing = [(name, count) for name, count in sample.names.most_common() if name not in handled]
+    missing = [(name, count) for name, count in tally.names.most_common() if name not in handled]
     if not missing or queue == settings.forward_unknown_to:
         return
     names = ", ".join(f"{clip(name, 80)} ({count:,})" for name, count in missing[:10])

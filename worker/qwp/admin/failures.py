@@ -20,9 +20,9 @@ Action = Literal["retry", "delete"]
 
 NO_ERROR = "No error was recorded (a PHP worker records none)"
 _PAGE = 250
-_SUMMARY = 300  # characters of an error that are listed, grouped and searched
+_SUMMARY_LENGTH = 300  # characters of an error that are listed, grouped and searched
 # What differs between failures of one cause: a word, id or address with a digit or an @ in it.
-_PARTICULAR = re.compile(r"(?<![\w.+-])[A-Za-z_.+-]*+[\d@](?:[\w.:@+-]*\w)?")
+_VARYING_WORD = re.compile(r"(?<![\w.+-])[A-Za-z_.+-]*+[\d@](?:[\w.:@+-]*\w)?")
 _STATUS = re.compile(r"(?:http|smtp|status|code|error|answered|replied)\W{1,3}[45]\d\d$", re.I)
 _ERROR_TYPE = re.compile(r"[A-Za-z_][\w.]*: ")
 
@@ -89,8 +89,8 @@ def read(data: bytes) -> Failure:
         found.id,
         sys.intern(found.job),
         found.system_id and sys.intern(found.system_id),
-        *_summarise(str(found.raw.get("last_error") or NO_ERROR)[: _SUMMARY + 1]),
-        job.moment(found.raw.get("failed_at")),
+        *_summarise(str(found.raw.get("last_error") or NO_ERROR)[: _SUMMARY_LENGTH + 1]),
+        job.as_timestamp(found.raw.get("failed_at")),
         found.attempts,
         found.raw.get("unreadable") is not True,
     )
@@ -107,7 +107,7 @@ def fields(data: bytes) -> dict[str, Any]:
 
 def as_text(name: str, value: Any) -> str:
     """A field of an entry, for people to read."""
-    if name.endswith("_at") and (seconds := job.moment(value)):
+    if name.endswith("_at") and (seconds := job.as_timestamp(value)):
         return timestamp(seconds)
     if isinstance(value, str):
         return value.rstrip("\n")
@@ -117,14 +117,14 @@ def as_text(name: str, value: Any) -> str:
 @functools.lru_cache(maxsize=1024)
 def _summarise(error: str) -> tuple[str, str]:
     """The start of an error, and its cause: the first line, less what is particular to one job."""
-    error = clip(error.strip() or NO_ERROR, _SUMMARY)
+    error = clip(error.strip() or NO_ERROR, _SUMMARY_LENGTH)
     line = error.splitlines()[0]
     error_type = found[0] if (found := _ERROR_TYPE.match(line)) else ""
-    message = _PARTICULAR.sub(_generalise, line[len(error_type) :])
+    message = _VARYING_WORD.sub(_mask_unless_status, line[len(error_type) :])
     return error, sys.intern(clip(error_type + message, 160))
 
 
-def _generalise(found: re.Match[str]) -> str:
+def _mask_unless_status(found: re.Match[str]) -> str:
     word = found[0]
     is_status = len(word) == 3 and _STATUS.search(found.string, 0, found.end())
     return word if is_status else "#"
@@ -139,17 +139,17 @@ def groups(failures: Iterable[Failure]) -> list[Group]:
 def newest_first(store: Store, queue: str, kind: Kind) -> Iterator[bytes]:
     """The entries that are there now, read a page at a time."""
     end, shifted = store.failed.length(queue, kind), False
-    last: list[bytes] = []
+    previous_oldest: list[bytes] = []
     seen: set[int] = set()
     while end:
         start = max(end - _PAGE, 0)
         # With the one that was read last. If older ones have left, it is not where it was.
         page = [entry.data for entry in store.failed.page(queue, kind, start, end - start + 1)]
-        shifted |= bool(last) and page[end - start :] != last
+        shifted |= bool(previous_oldest) and page[end - start :] != previous_oldest
         page = page[: end - start]
         yield from (data for data in reversed(page) if not (shifted and hash(data) in seen))
         seen.update(map(hash, page))
-        end, last = start, page[:1]
+        end, previous_oldest = start, page[:1]
 
 
 def move_for(action: Action, data: bytes) -> Move | None:

@@ -22,4 +22,4 @@ def db_metrics(settings: Settings, create: bool) -> None:
         return
     table = Table(settings.db_metrics_url)
     done = "Created queue_metrics" if table.create() else "queue_metrics already exists"
-    click.echo(f"{done} in {table.place}.")
+    click.echo(f"{done} in {table.location}.")

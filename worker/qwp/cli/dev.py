@@ -65,11 +65,11 @@ def dev(settings: Settings, port: int | None) -> None:
         redis, url = _start_redis(program, folder, stack)
         environment = _environment(settings, url)
         page = _start_dashboard(port or _try_port(DASHBOARD_PORT), environment, stack)
-        _greet(url, page, settings)
+        _print_instructions(url, page, settings)
         worker = ReloadingWorker(settings.handlers, environment)
         stack.callback(worker.stop)
         while redis.poll() is None:
-            worker.tend()
+            worker.reload_if_needed()
             time.sleep(TICK)
         raise QueueError(f"the private Redis exited with status {redis.returncode}")
 
@@ -83,7 +83,7 @@ class ReloadingWorker:
         self._current: Process | None = None
         self._started: list[Process] = []
 
-    def tend(self) -> None:
+    def reload_if_needed(self) -> None:
         handlers = _choose_handlers(self._handlers)
         code = _modification_times(handlers) if handlers else {}
         status = self._current.poll() if self._current else None
@@ -143,8 +143,8 @@ def _python_files(root: Path) -> Iterator[Path]:
 
 def _environment(settings: Settings, url: str) -> dict[str, str]:
     """Ours, with nothing that could lead to another Redis or end the worker early."""
-    foreign = ("QUEUE_REDIS_", "QUEUE_BURST", "QUEUE_POOL", "QUEUE_METRICS_PORT")
-    return {name: value for name, value in os.environ.items() if not name.startswith(foreign)} | {
+    left_out = ("QUEUE_REDIS_", "QUEUE_BURST", "QUEUE_POOL", "QUEUE_METRICS_PORT")
+    return {name: value for name, value in os.environ.items() if not name.startswith(left_out)} | {
         "QUEUE_REDIS_URL": url,
         "QUEUE_QUEUES": ",".join(settings.queues),
         "QUEUE_CONCURRENCY": str(settings.concurrency),
@@ -180,7 +180,7 @@ def _start_dashboard(port: int, environment: dict[str, str], stack: contextlib.E
     return words[-1] if words else "did not start: see above"
 
 
-def _greet(url: str, page: str, settings: Settings) -> None:
+def _print_instructions(url: str, page: str, settings: Settings) -> None:
     handlers = _choose_handlers(settings.handlers)
     queue = shlex.quote(settings.queues[0]) if settings.queues else "default"
     job = "JOB_NAME '{\"id\": 1}'" if handlers else 'write_content_log \'{"content": "Hello"}\''

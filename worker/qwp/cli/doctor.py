@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import click
 
 from qwp.admin import activity, diagnosis
-from qwp.admin.diagnosis import Finding, Sample
+from qwp.admin.diagnosis import Finding, WaitingJobsTally
 from qwp.admin.display import counted, printable
 from qwp.cli.options import REDIS, with_settings
 from qwp.cli.output import json_option, say, say_json
@@ -18,7 +18,7 @@ from qwp.handlers import load_handlers
 from qwp.store import Store
 from qwp.store.inspector import Inspector
 
-_SAMPLE = 100_000  # entries of each list
+_MAX_ENTRIES_READ = 100_000  # entries of each list
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
 
@@ -97,13 +97,15 @@ def _examine_redis(
         findings += diagnosis.queue_state(queue, view, activity.serving(snapshot, queue))
         if view.error:
             continue
-        sample = Sample(
-            inspector.pending(queue, _SAMPLE), inspector.delayed(queue, _SAMPLE), snapshot.now
+        tally = WaitingJobsTally(
+            inspector.pending(queue, _MAX_ENTRIES_READ),
+            inspector.delayed(queue, _MAX_ENTRIES_READ),
+            snapshot.now,
         )
-        read += sample.size
-        findings += diagnosis.wire_format(queue, sample, settings.push_side)
+        read += tally.size
+        findings += diagnosis.wire_format(queue, tally, settings.push_side)
         if handled is not None:
-            findings += diagnosis.missing_handlers(queue, sample, handled, settings)
+            findings += diagnosis.missing_handlers(queue, tally, handled, settings)
     waiting = sum(view.pending + view.delayed for view in snapshot.queues.values())
     sampled = f"read {read:,} of {counted(max(waiting, read), 'waiting job')}"
     all_clear = {

@@ -10,7 +10,15 @@ from qwp.admin import failures
 from qwp.admin.display import clip, counted, printable, timestamp
 from qwp.admin.failures import Action, Filter, Sweep
 from qwp.cli.options import REDIS, Command, with_settings
-from qwp.cli.output import can_ask, confirm, follow, json_option, say, say_json, table
+from qwp.cli.output import (
+    confirm,
+    is_interactive,
+    json_option,
+    run_with_progress,
+    say,
+    say_json,
+    table,
+)
 from qwp.cli.queue_names import look_up
 from qwp.config.settings import Settings
 from qwp.errors import QueueError
@@ -53,7 +61,7 @@ def _not_blank(context: click.Context, option: click.Parameter, value: Any) -> A
     return (value or "").strip()
 
 
-def _selects(command: Command) -> Command:
+def _with_selection(command: Command) -> Command:
     """Give a command the queue and the filters, and pass it a selection in their place."""
     text = functools.partial(click.option, callback=_not_blank)
 
@@ -92,7 +100,7 @@ def failed() -> None:
 @click.option("--group", is_flag=True, help="Count them by job and cause.")
 @click.option("--dry-run", is_flag=True, expose_value=False, help="Listing never changes anything.")
 @json_option
-@_selects
+@_with_selection
 def list_(selection: _Selection, group: bool, as_json: bool) -> None:
     """List failed jobs, newest first.
 
@@ -154,7 +162,7 @@ def _show_whole(data: bytes) -> None:
 @failed.command()
 @_dry_run_option
 @json_option
-@_selects
+@_with_selection
 def retry(selection: _Selection, dry_run: bool, as_json: bool) -> None:
     """Queue failed jobs again, oldest first.
 
@@ -170,7 +178,7 @@ def retry(selection: _Selection, dry_run: bool, as_json: bool) -> None:
 @_dry_run_option
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @json_option
-@_selects
+@_with_selection
 def delete(selection: _Selection, dry_run: bool, yes: bool, as_json: bool) -> None:
     """Delete failed jobs for good, oldest first.
 
@@ -180,7 +188,7 @@ def delete(selection: _Selection, dry_run: bool, yes: bool, as_json: bool) -> No
     \b
     qwp failed delete emails --exhausted --system-id 768
     """
-    if can_ask() and not (dry_run or yes or selection.filter.ids):
+    if is_interactive() and not (dry_run or yes or selection.filter.ids):
         if count := _sweep(selection, "delete", dry_run=True).done:
             jobs = counted(count, f"{selection.kind} job")
             confirm(f"Delete {jobs} of {selection.queue} for good?")
@@ -194,7 +202,7 @@ def _sweep(selection: _Selection, action: Action, dry_run: bool) -> Sweep:
     label = "Counting" if dry_run else {"retry": "Retrying", "delete": "Deleting"}[action]
     to_read = selection.total if any(wanted) else min(selection.total, limit or selection.total)
     try:
-        follow(sweep.run(store, queue, kind, limit), to_read, label)
+        run_with_progress(sweep.run(store, queue, kind, limit), to_read, label)
     except (QueueError, KeyboardInterrupt):
         if not dry_run:
             say(f"Stopped after at least {counted(sweep.done, 'job')}; the rest stay.", err=True)

@@ -32,7 +32,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str | int]]) -> str:
     )
 
 
-def can_ask() -> bool:
+def is_interactive() -> bool:
     return sys.stdin.isatty()
 
 
@@ -40,7 +40,7 @@ def confirm(question: str) -> None:
     click.confirm(printable(question), abort=True, err=True)
 
 
-def follow(steps: Iterable[int], total: int, label: str) -> None:
+def run_with_progress(steps: Iterable[int], total: int, label: str) -> None:
     """Run through `steps`, with a progress bar if someone is watching."""
     hidden = not sys.stderr.isatty()
     with click.progressbar(

@@ -7,7 +7,15 @@ import click
 from qwp.admin import failures
 from qwp.admin.display import clip, counted, printable
 from qwp.cli.options import REDIS, with_settings
-from qwp.cli.output import can_ask, confirm, follow, json_option, say, say_json, table
+from qwp.cli.output import (
+    confirm,
+    is_interactive,
+    json_option,
+    run_with_progress,
+    say,
+    say_json,
+    table,
+)
 from qwp.cli.queue_names import look_up
 from qwp.config.settings import Settings
 from qwp.errors import QueueError
@@ -45,10 +53,10 @@ def reclaim(
             yield len(batch)
 
     if wanted and not dry_run:
-        if not yes and can_ask():
+        if not yes and is_interactive():
             jobs = counted(wanted, "job")
             confirm(f"Any that a PHP worker is still running will run twice. Requeue {jobs}?")
-        follow(batches(), wanted, "Reclaiming")
+        run_with_progress(batches(), wanted, "Reclaiming")
     if as_json:
         say_json({"queue": queue, "reclaimed": moved, "dry_run": dry_run})
     elif not wanted:

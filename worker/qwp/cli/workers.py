@@ -55,7 +55,7 @@ def workers(settings: Settings, as_json: bool) -> None:
         click.echo(table(headers, rows))
 
 
-def _longest(jobs: list[activity.Running]) -> str:
+def _longest(jobs: list[activity.RunningJob]) -> str:
     if not jobs:
         return "-"
     first, more = jobs[0], f" and {len(jobs) - 1} more" if jobs[1:] else ""

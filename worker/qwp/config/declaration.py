@@ -68,7 +68,7 @@ def declare(name: str, annotation: Any, default: Any) -> Declaration:
     )
 
 
-def _typed(setting: Declaration, text: str) -> object:
+def _from_text(setting: Declaration, text: str) -> object:
     """Text as people type it -> a value to validate. None means that it was left empty."""
     text.encode()  # raises for what the system could not decode
     if setting.secret:
@@ -90,7 +90,7 @@ def _typed(setting: Declaration, text: str) -> object:
 def parse(setting: Declaration, given: object) -> object:
     """The valid value, or None if none was given."""
     try:
-        value = _typed(setting, given) if isinstance(given, str) else given
+        value = _from_text(setting, given) if isinstance(given, str) else given
         return None if value is None else msgspec.convert(value, setting.type)
     except UnicodeError:
         shown = "bytes that are not UTF-8"

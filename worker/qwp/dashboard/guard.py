@@ -14,7 +14,7 @@ from flask import request, session
 from flask.sessions import SecureCookieSessionInterface
 from werkzeug import Response
 
-from qwp.dashboard.site import Site, current, link
+from qwp.dashboard.site import Site, current_site, link
 
 log = logging.getLogger("qwp")
 
@@ -49,7 +49,7 @@ def install(app: flask.Flask, site: Site) -> None:
         PERMANENT_SESSION_LIFETIME=timedelta(hours=12),
     )
     app.jinja_env.globals["csrf_token"] = _csrf_token
-    app.before_request(_admit)
+    app.before_request(_check_access)
     app.after_request(_add_headers)
     app.add_url_rule("/sign-in", "sign_in", _SignIn(), methods=["GET", "POST"])
     app.add_url_rule("/sign-out", "sign_out", _sign_out, methods=["POST"])
@@ -63,8 +63,8 @@ def _same(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(), expected.encode(errors="replace"))
 
 
-def _admit() -> Response | None:
-    site = current()
+def _check_access() -> Response | None:
+    site = current_site()
     if request.endpoint == "healthz":
         return None
     # A page elsewhere can point its own name at 127.0.0.1, and would then count as our origin.
@@ -97,7 +97,7 @@ class _SignIn:
     def __call__(self) -> Response | tuple[str, int]:
         wanted = request.args.get("next", "")
         onward = flask.redirect(wanted if _OWN_PAGE.fullmatch(wanted) else "./", 303)
-        password = current().password
+        password = current_site().password
         if not password or session.get("signed_in"):
             return onward
         if request.method != "POST":

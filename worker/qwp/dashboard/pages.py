@@ -11,7 +11,7 @@ from qwp import job
 from qwp.admin import activity, failures
 from qwp.admin.display import clip, counted
 from qwp.dashboard import throughput
-from qwp.dashboard.site import changed, current, link
+from qwp.dashboard.site import current_site, link, redirect_after_change
 from qwp.protocol import Snapshot
 
 blueprint = flask.Blueprint("pages", __name__)
@@ -24,7 +24,7 @@ def _throughput(snapshot: Snapshot, queue: str | None) -> dict[str, Any]:
     span = request.args.get("span", "")
     span = span if span in throughput.SPANS else "5m"
     seconds = throughput.SPANS[span]
-    samples = current().history.since(snapshot.now - seconds)
+    samples = current_site().history.since(snapshot.now - seconds)
     recent = [sample for sample in samples if sample.end > snapshot.now - _RATE_SECONDS]
     return {
         "span": span,
@@ -38,16 +38,16 @@ def _throughput(snapshot: Snapshot, queue: str | None) -> dict[str, Any]:
 
 @blueprint.get("/")
 def overview() -> str:
-    snapshot = current().store.snapshot()
+    snapshot = current_site().store.snapshot()
     failed, worst = max(((v.failed, name) for name, v in snapshot.queues.items()), default=(0, ""))
     if failed:
-        current().index.prepare(worst, "failed")
+        current_site().index.preload(worst, "failed")
     return render_template("overview.html", snapshot=snapshot, **_throughput(snapshot, None))
 
 
 @blueprint.get("/queue")
 def queue() -> str:
-    site, name = current(), request.args.get("queue", "")
+    site, name = current_site(), request.args.get("queue", "")
     store = site.store
     if name not in store.queues.known():
         flask.abort(404, f"There is no queue named {name}.")
@@ -78,24 +78,24 @@ def _waiting(data: bytes, due: float | None) -> dict[str, Any]:
     return {
         "summary": failures.read(data),
         "payload": clip(" ".join(payload[:1000].split()), 160),
-        "time": job.moment(fields.get("created_at") if due is None else due),
+        "time": job.as_timestamp(fields.get("created_at") if due is None else due),
     }
 
 
 @blueprint.post("/<any(pause, resume):action>")
 def set_paused(action: str) -> Response:
     name = request.args["queue"]
-    current().store.queues.set_paused(name, action == "pause")
+    current_site().store.queues.set_paused(name, action == "pause")
     message = (
         f"Paused {name}. Running jobs will finish." if action == "pause" else f"Resumed {name}."
     )
     stay = request.args.get("stay")
-    return changed(message, link(".queue", queue=name) if stay else link(".overview"))
+    return redirect_after_change(message, link(".queue", queue=name) if stay else link(".overview"))
 
 
 @blueprint.get("/workers")
 def workers() -> str:
-    store = current().store
+    store = current_site().store
     snapshot = store.snapshot()
     running = activity.running_jobs(store, snapshot)
     return render_template("workers.html", snapshot=snapshot, running=running)
@@ -103,14 +103,14 @@ def workers() -> str:
 
 @blueprint.post("/restart")
 def restart() -> Response:
-    store, worker_id = current().store, request.args["worker"]
+    store, worker_id = current_site().store, request.args["worker"]
     worker = store.snapshot().workers.get(worker_id)
     if worker and store.workers.restart(worker_id):
-        return changed(f"Asked {worker.name} to restart.", link(".workers"))
-    return changed("That worker is no longer running.", link(".workers"))
+        return redirect_after_change(f"Asked {worker.name} to restart.", link(".workers"))
+    return redirect_after_change("That worker is no longer running.", link(".workers"))
 
 
 @blueprint.post("/restart-all")
 def restart_all() -> Response:
-    asked = current().store.workers.restart()
-    return changed(f"Asked {counted(asked, 'worker')} to restart.", link(".workers"))
+    asked = current_site().store.workers.restart()
+    return redirect_after_change(f"Asked {counted(asked, 'worker')} to restart.", link(".workers"))

@@ -12,7 +12,7 @@ from werkzeug import Response
 from qwp.admin.display import clip
 from qwp.config.settings import Settings
 from qwp.dashboard.failure_index import FailureIndex
-from qwp.dashboard.throughput import SAMPLE_EVERY, History
+from qwp.dashboard.throughput import SAMPLE_EVERY, ThroughputHistory
 from qwp.errors import RedisError
 from qwp.store import Store
 
@@ -23,7 +23,7 @@ class Site:
     def __init__(self, settings: Settings, password: str, read_only: bool) -> None:
         self.settings, self.password, self.read_only = settings, password, read_only
         self.store = Store(settings)
-        self.history = History()
+        self.history = ThroughputHistory()
         self.index = FailureIndex(self.store)
 
     def start_watching(self) -> None:
@@ -44,7 +44,7 @@ class Site:
             time.sleep(max(min(scan_at, sample_at) - time.monotonic(), 0))
 
 
-def current() -> Site:
+def current_site() -> Site:
     site: Site = flask.current_app.extensions["qwp"]
     return site
 
@@ -55,7 +55,7 @@ def link(endpoint: str, **arguments: Any) -> str:
     return "." + flask.url_for(endpoint, **given)
 
 
-def changed(message: str, back_to: str) -> Response:
+def redirect_after_change(message: str, back_to: str) -> Response:
     """End a request that has made a change: log it, and say so on the page that follows."""
     message = clip(message, 300)  # it travels in a cookie
     log.info("dashboard: %s", message, extra={"client": flask.request.remote_addr})

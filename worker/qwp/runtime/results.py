@@ -26,7 +26,7 @@ _LEVELS = {
 }
 
 
-class Result(msgspec.Struct, gc=False):
+class JobResult(msgspec.Struct, gc=False):
     settlement: Settlement
     job: Job | None
     outcome: str  # a status, or deferred, forwarded, recovered or released
@@ -38,33 +38,33 @@ class Result(msgspec.Struct, gc=False):
     slot: int | None = None
 
 
-def from_verdict(token: str, job: Job, verdict: Verdict) -> Result:
+def from_verdict(token: str, job: Job, verdict: Verdict) -> JobResult:
     settlement = Settlement(job.queue, token, verdict.action, verdict.body.decode(), verdict.delay)
     outcome = {
         "fail": "failed_terminal",
         "retry": "failed_retry" if verdict.error else "deferred",
         "release": "recovered",
     }[verdict.action]
-    return Result(settlement, job, outcome, error=verdict.error)
+    return JobResult(settlement, job, outcome, error=verdict.error)
 
 
-def released(token: str, job: Job) -> Result:
+def released(token: str, job: Job) -> JobResult:
     """Back to the front of the queue, unchanged."""
-    return Result(Settlement(job.queue, token, "release"), job, "released")
+    return JobResult(Settlement(job.queue, token, "release"), job, "released")
 
 
-def forwarded(token: str, job: Job, target: str) -> Result:
+def forwarded(token: str, job: Job, target: str) -> JobResult:
     body = rewrite(job.data, queue=target).decode()
     settlement = Settlement(job.queue, token, "forward", body, target=target)
-    return Result(settlement, job, "forwarded", event="forwarded")
+    return JobResult(settlement, job, "forwarded", event="forwarded")
 
 
-def unreadable(queue: str, token: str, data: bytes, reason: str, now: float) -> Result:
+def unreadable(queue: str, token: str, data: bytes, reason: str, now: float) -> JobResult:
     body = wrap_unreadable(data, queue, reason, now).decode()
-    return Result(Settlement(queue, token, "fail", body), None, "failed_terminal", error=reason)
+    return JobResult(Settlement(queue, token, "fail", body), None, "failed_terminal", error=reason)
 
 
-def account_for(results: Sequence[Result], reply: Reply, store: Store) -> Report:
+def log_and_report(results: Sequence[JobResult], reply: Reply, store: Store) -> Report:
     """Log what Redis has just settled, trim where that wrote, and report it for the metrics."""
     outcomes: list[Outcome] = []
     events: list[tuple[Event, str, int]] = []
@@ -101,7 +101,7 @@ def account_for(results: Sequence[Result], reply: Reply, store: Store) -> Report
     return Report(outcomes, events or ())
 
 
-def _log(result: Result, outcome: str, error: str | None) -> None:
+def _log(result: JobResult, outcome: str, error: str | None) -> None:
     fields = logs.job_fields(result.job) if result.job else {"queue": result.settlement.queue}
     fields |= {"duration": round(result.duration, 4), "outcome": outcome}
     if error:

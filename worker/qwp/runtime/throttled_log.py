@@ -5,17 +5,17 @@ import time
 
 log = logging.getLogger("qwp")
 
-_EVERY = 30.0
-_said: dict[str, float] = {}
+_REPEAT_AFTER = 30.0
+_last_logged_at: dict[str, float] = {}
 
 
-def nag(subject: str, trouble: object) -> None:
+def warn_throttled(subject: str, problem: object) -> None:
     now = time.monotonic()
-    if subject not in _said or now - _said[subject] >= _EVERY:
-        _said[subject] = now
-        log.warning("%s: %s", subject, trouble)
+    if subject not in _last_logged_at or now - _last_logged_at[subject] >= _REPEAT_AFTER:
+        _last_logged_at[subject] = now
+        log.warning("%s: %s", subject, problem)
 
 
-def nag_about_queues(problems: dict[str, str]) -> None:
+def warn_about_queues(problems: dict[str, str]) -> None:
     for queue, problem in problems.items():
-        nag(f"cannot use queue {queue}", problem)
+        warn_throttled(f"cannot use queue {queue}", problem)

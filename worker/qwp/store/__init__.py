@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from qwp.config.settings import Settings
-from qwp.job import moment
+from qwp.job import as_timestamp
 from qwp.protocol import Snapshot
 from qwp.store.connection import RedisConnection
 from qwp.store.exchange import Exchange
@@ -40,7 +40,7 @@ class Store:
             request["pool"] = pool
         snapshot = _decode_snapshot(self._redis.run("snapshot", request).decode(errors="replace"))
         for queue in snapshot.queues.values():
-            if queue.pending and (since := moment(queue.oldest_since)):
+            if queue.pending and (since := as_timestamp(queue.oldest_since)):
                 queue.oldest_wait = max(snapshot.now - since, 0.0)
         return snapshot
 

@@ -80,7 +80,7 @@ class Queues:
         return list(zip(flat[::2], map(float, flat[1::2]), strict=True))
 
     def total(self, queue: str, counter: Literal["processed", "failed", "exhausted"]) -> int:
-        return job.whole(self._redis.call("GET", self._redis.key(f"{counter}_total", queue)), 0)
+        return job.as_int(self._redis.call("GET", self._redis.key(f"{counter}_total", queue)), 0)
 
     def trim(self, queue: str, writes: int) -> int:
         """Note `writes` to the queue and apply QUEUE_MAX_LEN. Returns how many were dropped."""

@@ -17,7 +17,7 @@ from qwp.telemetry.db_metrics_table import (
     DoNotResend,
     Row,
     Table,
-    fit,
+    fit_to_column,
 )
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class _Sums:
         self.attempts = 0
 
 
-class DbMetrics:
+class DbMetricsBuffer:
     """The buffer. A row stays in it until the database has confirmed it."""
 
     def __init__(
@@ -71,7 +71,7 @@ class DbMetrics:
             for outcome in outcomes:
                 minute = outcome.finished_at // 60
                 key = (minute, outcome.queue, outcome.job_name, outcome.system_id, outcome.status)
-                sums = buffer.get(key) or self._admit(key)
+                sums = buffer.get(key) or self._sums_for(key)
                 if sums is None:
                     dropped += 1
                     continue
@@ -100,12 +100,18 @@ class DbMetrics:
         self._log_overflow()
         if left:
             self._on_drop(left)
-            log.error("DB metrics: stopping with %d outcomes not in %s", left, self._table.place)
+            log.error("DB metrics: stopping with %d outcomes not in %s", left, self._table.location)
 
-    def _admit(self, key: _Key) -> _Sums | None:
+    def _sums_for(self, key: _Key) -> _Sums | None:
         minute, queue, job_name, system_id, status = key
-        system_id = fit(system_id, SYSTEM_WIDTH) if system_id else None
-        key = (minute, fit(queue, QUEUE_WIDTH), fit(job_name, JOB_WIDTH), system_id, status)
+        system_id = fit_to_column(system_id, SYSTEM_WIDTH) if system_id else None
+        key = (
+            minute,
+            fit_to_column(queue, QUEUE_WIDTH),
+            fit_to_column(job_name, JOB_WIDTH),
+            system_id,
+            status,
+        )
         if key not in self._buffer and len(self._buffer) < self._hard_limit:
             self._buffer[key] = _Sums()
         return self._buffer.get(key)

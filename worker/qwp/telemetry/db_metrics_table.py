@@ -91,7 +91,7 @@ class DoNotResend(DatabaseError):
     """Sending these rows again could count them twice, or would be refused again."""
 
 
-def fit(name: str, width: int) -> str:
+def fit_to_column(name: str, width: int) -> str:
     """Shorten a name to its column; a digest keeps names with the same beginning apart."""
     if len(name) <= width:
         return name
@@ -135,7 +135,7 @@ class Table:
 
     def __init__(self, url: str) -> None:
         self._options = connection_options(url)
-        self.place = "{host}:{port}/{database}".format_map(self._options)
+        self.location = "{host}:{port}/{database}".format_map(self._options)
         if importlib.util.find_spec("pymysql") is None:
             raise SettingError("DB metrics need the mysql extra: pip install 'pymysql[rsa]'")
 
@@ -176,7 +176,7 @@ class Table:
             connection.commit()
         except pymysql.OperationalError as error:
             if error.args[0] == _CONNECTION_LOST:
-                raise DoNotResend(f"{self.place} did not answer the commit") from None
+                raise DoNotResend(f"{self.location} did not answer the commit") from None
             raise
 
     @contextmanager
@@ -196,11 +196,11 @@ class Table:
                     connection.query(statement)
                 yield connection
         except pymysql.DataError as error:
-            raise DoNotResend(f"{self.place} refused a value: {error.args[-1]}") from None
+            raise DoNotResend(f"{self.location} refused a value: {error.args[-1]}") from None
         except (pymysql.MySQLError, OSError) as error:
             if error.args[0] == _NO_SUCH_TABLE:
                 raise DatabaseError(
-                    f"the table queue_metrics does not exist in {self.place}; "
+                    f"the table queue_metrics does not exist in {self.location}; "
                     "create it with `qwp db-metrics --create`"
                 ) from None
-            raise DatabaseError(f"{self.place}: {error.args[-1]}") from None
+            raise DatabaseError(f"{self.location}: {error.args[-1]}") from None

@@ -82,20 +82,20 @@ class Metrics:
         self._db_flushes = {"success": 0, "failure": 0}
         self._db_dropped = 0
 
-    def expect(self, queues: Collection[str], job_names: Collection[str] = ()) -> None:
+    def start_at_zero(self, queues: Collection[str], job_names: Collection[str] = ()) -> None:
         """Start these series at 0, so that rate() sees their first increase."""
         with self._lock:
             for queue in queues:
-                self._queue(queue)
+                self._queue_tally(queue)
             # Most pairs of a large product never occur, so guesses get only part of the room.
             for queue, job_name in islice(product(queues, job_names), MAX_JOBS // 3):
-                self._admit(queue, job_name, handled=True)
+                self._job_tally(queue, job_name, handled=True)
 
     def record(self, outcomes: Iterable[Outcome]) -> None:
         with self._lock:
             jobs = self._jobs
             for outcome in outcomes:
-                tally = jobs.get((outcome.queue, outcome.job_name)) or self._admit(
+                tally = jobs.get((outcome.queue, outcome.job_name)) or self._job_tally(
                     outcome.queue, outcome.job_name, handled=outcome.status == "success"
                 )
                 tally.statuses[outcome.status] += 1
@@ -105,7 +105,7 @@ class Metrics:
 
     def count(self, event: str, queue: str, n: int = 1) -> None:
         with self._lock:
-            self._queue(queue).events[event] += n
+            self._queue_tally(queue).events[event] += n
 
     def slots(self, busy: int, idle: int) -> None:
         self._slots = (busy, idle)
@@ -137,7 +137,7 @@ class Metrics:
         with self._lock:
             return [*self._job_series(), *self._queue_series(), *self._worker_series()]
 
-    def _queue(self, name: str) -> _QueueTally:
+    def _queue_tally(self, name: str) -> _QueueTally:
         if name not in self._queues:
             if len(self._queues) >= MAX_QUEUES or len(name) > MAX_NAME_LENGTH:
                 name = OTHER
@@ -145,13 +145,13 @@ class Metrics:
                 self._queues[name] = _QueueTally(name)
         return self._queues[name]
 
-    def _admit(self, queue_name: str, job_name: str, *, handled: bool) -> _JobTally:
-        queue = self._queue(queue_name)
+    def _job_tally(self, queue_name: str, job_name: str, *, handled: bool) -> _JobTally:
+        queue = self._queue_tally(queue_name)
         key = (queue.label, job_name)
         if key not in self._jobs:
             # A name with no handler can only fail. A flood of those leaves room for real jobs.
-            room = MAX_JOBS if handled else MAX_JOBS * 2 // 3
-            if len(self._jobs) >= room or len(job_name) > MAX_NAME_LENGTH:
+            limit = MAX_JOBS if handled else MAX_JOBS * 2 // 3
+            if len(self._jobs) >= limit or len(job_name) > MAX_NAME_LENGTH:
                 key = (queue.label, OTHER)
             if key not in self._jobs:
                 self._jobs[key] = _JobTally(queue)

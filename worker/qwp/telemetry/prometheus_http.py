@@ -15,7 +15,7 @@ _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 def serve(port: int, render: Callable[[], bytes], probes: Mapping[str, Callable[[], bool]]) -> None:
     """Listen on every address, IPv4 and IPv6, until the process ends."""
 
-    class Handler(BaseHTTPRequestHandler):
+    class RequestHandler(BaseHTTPRequestHandler):
         timeout = 10  # a client that says nothing does not keep its thread
 
         def handle(self) -> None:
@@ -43,12 +43,14 @@ def serve(port: int, render: Callable[[], bytes], probes: Mapping[str, Callable[
         def log_message(self, format: str, *args: object) -> None:
             """Probes come every few seconds; they would drown the jobs' lines."""
 
-    both = socket.has_dualstack_ipv6()
+    dual_stack = socket.has_dualstack_ipv6()
     listener = socket.create_server(
-        ("", port), family=socket.AF_INET6 if both else socket.AF_INET, dualstack_ipv6=both
+        ("", port),
+        family=socket.AF_INET6 if dual_stack else socket.AF_INET,
+        dualstack_ipv6=dual_stack,
     )
     # Not HTTPServer: it looks up its own name on binding, which takes seconds where DNS is slow.
-    server = socketserver.ThreadingTCPServer(("", port), Handler, bind_and_activate=False)
+    server = socketserver.ThreadingTCPServer(("", port), RequestHandler, bind_and_activate=False)
     server.socket.close()
     server.socket = listener
     server.daemon_threads = True

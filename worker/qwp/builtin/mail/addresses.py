@@ -16,17 +16,17 @@ MAX_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True)
-class Address:
+class MailAddress:
     email: str
     name: str = ""
 
 
-def read_addresses(value: Any, field: str) -> list[Address]:
+def read_addresses(value: Any, field: str) -> list[MailAddress]:
     """Read text, {"email", "name"}, {address: name} or a list of those."""
     return [address for entry in as_list(value) if entry for address in _read(entry, field)]
 
 
-def _read(entry: Any, field: str) -> list[Address]:
+def _read(entry: Any, field: str) -> list[MailAddress]:
     if isinstance(entry, str):
         if len(entry) > MAX_CHARACTERS:
             raise PermanentError(f"{field} is longer than {MAX_CHARACTERS} characters; use a list")
@@ -39,17 +39,19 @@ def _read(entry: Any, field: str) -> list[Address]:
         pairs = [(as_text(entry["email"], f"{field}.email"), entry.get("name"))]
     else:
         raise PermanentError(f'{field} is missing "email"; it has: {", ".join(entry):.200}')
-    return [Address(_check(email, field), as_text(name, f"{field}.name")) for email, name in pairs]
+    return [
+        MailAddress(_check(email, field), as_text(name, f"{field}.name")) for email, name in pairs
+    ]
 
 
-def _parse(text: str, field: str) -> Address:
+def _parse(text: str, field: str) -> MailAddress:
     named = NAMED.fullmatch(text)
     if not named:
-        return Address(_check(text, field))
+        return MailAddress(_check(text, field))
     name = named[1].strip()
     if name.startswith('"') and name.endswith('"'):
         name = re.sub(r"\\(.)", r"\1", name[1:-1])
-    return Address(_check(named[2], field), name)
+    return MailAddress(_check(named[2], field), name)
 
 
 def _check(email: str, field: str) -> str:

@@ -10,8 +10,8 @@ from email.message import EmailMessage
 from email.utils import formataddr, formatdate
 from typing import Any
 
-from qwp.builtin.mail.addresses import Address
-from qwp.builtin.mail.request import Request
+from qwp.builtin.mail.addresses import MailAddress
+from qwp.builtin.mail.request import MailRequest
 from qwp.builtin.steps import Attachment
 
 # 7bit: accents survive any server. No refolding: headers go out exactly as encoded here.
@@ -19,14 +19,14 @@ POLICY = policy.SMTP.clone(cte_type="7bit", refold_source="none")
 CONTENT_TYPE = re.compile(r"(?!multipart/|message/)([a-z0-9.+-]+)/([a-z0-9.+_-]+)")
 
 
-def message_id(job_id: str, email_struct: Any, sender: Address) -> str:
+def message_id(job_id: str, email_struct: Any, sender: MailAddress) -> str:
     """The same for every attempt, so that mail systems can drop a repeat."""
     digest = hashlib.sha256(json.dumps([job_id, email_struct], sort_keys=True).encode())
     return f"<{digest.hexdigest()[:32]}@{sender.email.rpartition('@')[2]}>"
 
 
 def build_message(
-    request: Request, sender: Address, attachments: list[Attachment], identity: str
+    request: MailRequest, sender: MailAddress, attachments: list[Attachment], mail_id: str
 ) -> bytes:
     message = EmailMessage(policy=POLICY)
     headers = {
@@ -36,7 +36,7 @@ def build_message(
         "Reply-To": _addresses(request.reply_to),
         "Subject": _text("Subject", request.subject),
         "Date": formatdate(usegmt=True),
-        "Message-ID": identity,
+        "Message-ID": mail_id,
         "X-Ref": _text("X-Ref", request.ref),
     }
     # Raw, because assigning a header decodes "=?utf-8?q?=0A?=" in it into a real line break.
@@ -68,7 +68,7 @@ def _text(name: str, text: str) -> str:
     return text if plain else Header(text, "utf-8", header_name=name).encode()
 
 
-def _addresses(addresses: list[Address]) -> str:
+def _addresses(addresses: list[MailAddress]) -> str:
     return ",\n ".join(
         f"{_text('Reply-To', address.name)} <{address.email}>"
         if "=?" in address.name

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from qwp.builtin.mail.addresses import Address, read_addresses
+from qwp.builtin.mail.addresses import MailAddress, read_addresses
 from qwp.builtin.php import FALSE, as_flag, as_list, as_object, as_text
 from qwp.builtin.steps import FLAGS, Attachment
 from qwp.errors import PermanentError
@@ -26,13 +26,13 @@ class StoredFile:
 
 
 @dataclass(frozen=True)
-class Request:
+class MailRequest:
     system_id: str
-    sender: Address | None
-    to: list[Address]
-    cc: list[Address]
-    bcc: list[Address]
-    reply_to: list[Address]
+    sender: MailAddress | None
+    to: list[MailAddress]
+    cc: list[MailAddress]
+    bcc: list[MailAddress]
+    reply_to: list[MailAddress]
     subject: str
     text: str
     html: str
@@ -49,13 +49,13 @@ class Request:
         return list(dict.fromkeys(address.email for address in self.to + self.cc + self.bcc))
 
 
-def read_request(payload: dict[str, Any]) -> Request:
+def read_request(payload: dict[str, Any]) -> MailRequest:
     struct = as_object(payload.get("email_struct"), "email_struct")
     if not struct:
         raise PermanentError("the payload is missing email_struct, with to, subject, text or html")
     struct = {key.lower().replace("-", "_"): value for key, value in struct.items()}
 
-    def addresses(name: str) -> list[Address]:
+    def addresses(name: str) -> list[MailAddress]:
         return read_addresses(struct.get(name), f"email_struct.{name}")
 
     def text(name: str) -> str:
@@ -64,7 +64,7 @@ def read_request(payload: dict[str, Any]) -> Request:
     senders = addresses("from")
     if len(senders) > 1:
         raise PermanentError(f"email_struct.from must be one address, not {len(senders)}")
-    request = Request(
+    request = MailRequest(
         system_id=as_text(payload.get("system_id"), "system_id").strip(),
         sender=senders[0] if senders else None,
         to=addresses("to"),

@@ -4,7 +4,7 @@ import logging
 import os
 from typing import Any
 
-from qwp.builtin.mail.addresses import Address, read_addresses
+from qwp.builtin.mail.addresses import MailAddress, read_addresses
 from qwp.builtin.mail.files import read_attachments, remove_files
 from qwp.builtin.mail.message import build_message, message_id
 from qwp.builtin.mail.request import read_request
@@ -26,20 +26,20 @@ def send(payload: Any, job: Job) -> None:
     request = read_request(payload)
     settings = load_settings(request.system_id, os.environ)
     sender = request.sender or _default_sender(settings)
-    identity = message_id(job.id, payload["email_struct"], sender)
+    mail_id = message_id(job.id, payload["email_struct"], sender)
     attachments = read_attachments(request.attachments, settings.attachments_dir)
     attachments = run_steps(request.steps, attachments, payload)
     refused = deliver(
         settings,
         sender.email,
         request.recipients,
-        build_message(request, sender, attachments, identity),
+        build_message(request, sender, attachments, mail_id),
         last_attempt=job.attempts + 1 >= job.max_attempts,
         debug=request.smtp_debug,
     )
 
     # The mail has gone: nothing below may raise, or a retry would send it again.
-    about = {"message_id": identity, "ref": request.ref}
+    about = {"message_id": mail_id, "ref": request.ref}
     if refused:
         log.warning("mail sent, but not to every recipient", extra={**about, "refused": refused})
     if request.save_log:
@@ -54,7 +54,7 @@ def send(payload: Any, job: Job) -> None:
         remove_files(request.attachments, settings.attachments_dir)
 
 
-def _default_sender(settings: SmtpSettings) -> Address:
+def _default_sender(settings: SmtpSettings) -> MailAddress:
     senders = read_addresses(settings.sender, "QUEUE_SMTP_FROM")
     if len(senders) != 1:
         raise PermanentError("email_struct is missing from; give it, or one in QUEUE_SMTP_FROM")

@@ -15,7 +15,7 @@ transcript = logging.getLogger("qwp.email.smtp")
 transcript.setLevel(logging.INFO)
 
 
-class Connection(smtplib.SMTP):
+class SmtpConnection(smtplib.SMTP):
     """smtplib's own debugging prints the password and the whole mail; this logs neither."""
 
     debug = False
@@ -33,7 +33,7 @@ class Connection(smtplib.SMTP):
         return code, text
 
 
-class TlsConnection(Connection, smtplib.SMTP_SSL):
+class TlsConnection(SmtpConnection, smtplib.SMTP_SSL):
     """TLS from the first byte."""
 
 
@@ -86,18 +86,20 @@ def deliver(
                     connection.quit()
 
 
-def _connect(settings: SmtpSettings, debug: bool) -> Connection:
+def _connect(settings: SmtpSettings, debug: bool) -> SmtpConnection:
     address = (settings.host, settings.port)
     if settings.security == "tls":
         context = _tls_context(settings.ca_file)
-        connection: Connection = TlsConnection(*address, timeout=settings.timeout, context=context)
+        connection: SmtpConnection = TlsConnection(
+            *address, timeout=settings.timeout, context=context
+        )
     else:
-        connection = Connection(*address, timeout=settings.timeout)
+        connection = SmtpConnection(*address, timeout=settings.timeout)
     connection.debug = debug
     return connection
 
 
-def _log_in(connection: Connection, settings: SmtpSettings) -> None:
+def _log_in(connection: SmtpConnection, settings: SmtpSettings) -> None:
     connection.logging_in = True
     try:
         if (settings.username + settings.password).isascii():
@@ -110,7 +112,7 @@ def _log_in(connection: Connection, settings: SmtpSettings) -> None:
 
 
 def _name_recipients(
-    connection: Connection, recipients: list[str], last_attempt: bool
+    connection: SmtpConnection, recipients: list[str], last_attempt: bool
 ) -> dict[str, str]:
     codes, refused = [], {}
     for recipient in recipients:

@@ -4,7 +4,7 @@ const EVERY = 2000;
 const main = document.querySelector("main");
 const dialog = document.querySelector("#confirm");
 const live = document.querySelector("#live");
-let leaving = false;
+let submitting = false;
 
 const keyOf = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
 
@@ -28,15 +28,15 @@ function patch(shown, fresh) {
       shown.insertBefore(child, next);
       continue;
     }
-    let twin = next;
-    while (twin && keyOf(twin) !== keyOf(child)) twin = twin.nextSibling;
-    if (!twin) {
+    let match = next;
+    while (match && keyOf(match) !== keyOf(child)) match = match.nextSibling;
+    if (!match) {
       shown.insertBefore(child, next);
       continue;
     }
-    while (next !== twin) next = removed(next);
-    next = twin.nextSibling;
-    patch(twin, child);
+    while (next !== match) next = removed(next);
+    next = match.nextSibling;
+    patch(match, child);
   }
   while (next) next = removed(next);
 }
@@ -57,15 +57,15 @@ for (const type of ["pointermove", "keyup"]) {
 // Rows must not move under someone who is choosing among them.
 function inUse() {
   const choosing = performance.now() < holdUntil || main.querySelector("[name=key]:checked");
-  return leaving || dialog.open || choosing || !getSelection().isCollapsed;
+  return submitting || dialog.open || choosing || !getSelection().isCollapsed;
 }
 
-const wanted = () => sessionStorage.getItem("live") !== "off";
+const isLive = () => sessionStorage.getItem("live") !== "off";
 
 function showState() {
-  live.setAttribute("aria-pressed", wanted());
-  live.textContent = !wanted() ? "Stopped" : inUse() ? "On hold" : "Live";
-  live.classList.toggle("on", wanted() && !inUse());
+  live.setAttribute("aria-pressed", isLive());
+  live.textContent = !isLive() ? "Stopped" : inUse() ? "On hold" : "Live";
+  live.classList.toggle("on", isLive() && !inUse());
 }
 
 async function refresh() {
@@ -75,15 +75,15 @@ async function refresh() {
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.querySelector("main#main");
   if (!fresh) throw new Error("a proxy answered in the dashboard's place");
-  if (!wanted() || inUse()) return;
+  if (!isLive() || inUse()) return;
   document.title = page.title;
   patch(main, fresh);
 }
 
 async function keepFresh() {
-  if (wanted() && !document.hidden && !inUse()) {
+  if (isLive() && !document.hidden && !inUse()) {
     const answered = await refresh().then(() => true, () => false);
-    document.querySelector("#offline").hidden = answered || leaving;
+    document.querySelector("#offline").hidden = answered || submitting;
   }
   showState();
   setTimeout(keepFresh, EVERY);
@@ -92,7 +92,7 @@ async function keepFresh() {
 if (live) {
   live.hidden = false;
   live.addEventListener("click", () => {
-    sessionStorage.setItem("live", wanted() ? "off" : "on");
+    sessionStorage.setItem("live", isLive() ? "off" : "on");
     showState();
   });
   showState();
@@ -104,7 +104,7 @@ let confirmed = null;
 
 main.addEventListener("submit", (event) => {
   const button = event.submitter;
-  if (leaving) return event.preventDefault();
+  if (submitting) return event.preventDefault();
   if (button?.dataset.confirm && button !== confirmed) {
     event.preventDefault();
     asking = button;
@@ -114,7 +114,7 @@ main.addEventListener("submit", (event) => {
     yes.classList.toggle("danger", button.classList.contains("danger"));
     dialog.showModal();
   } else if (event.target.method === "post") {
-    leaving = true;
+    submitting = true;
     button?.setAttribute("aria-busy", "true");
   }
 });

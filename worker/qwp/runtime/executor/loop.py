@@ -15,30 +15,30 @@ from qwp.runtime.executor.runner import Run, Runner
 from qwp.runtime.executor.waiters import Waiters
 from qwp.runtime.ipc.messages import ExecutorConfig, Report
 from qwp.runtime.ipc.slots import Slots
-from qwp.runtime.results import Result
-from qwp.runtime.throttled_log import nag, nag_about_queues
+from qwp.runtime.results import JobResult
+from qwp.runtime.throttled_log import warn_about_queues, warn_throttled
 from qwp.store import Store
 from qwp.store.exchange import Reply, Settlement
 
-_SOON = 0.05
-_POLL = 1.0  # nothing wakes us when a pause or a marker ends, or for a queue that is new
-_REDIS_PAUSE = 0.25
+_SHORTEST_WAIT = 0.05
+_POLL_EVERY = 1.0  # nothing wakes us when a pause or a marker ends, or for a queue that is new
+_RETRY_REDIS_AFTER = 0.25
 _AUDIT_EVERY = 10.0  # a failover can bring back a job that we have settled, with us as its owner
 
 
 class Executor:
     def __init__(
-        self, orders: ExecutorConfig, handlers: dict[str, Handler], report: Callable[[Report], None]
+        self, config: ExecutorConfig, handlers: dict[str, Handler], report: Callable[[Report], None]
     ) -> None:
-        self._settings = settings = orders.settings
+        self._settings = settings = config.settings
         self._handlers, self._report = handlers, report
         self.retry_delays = {
             name: settings.retry_delay if handler.retry_delay is None else handler.retry_delay
             for name, handler in handlers.items()
         }
         self._store = Store(settings)
-        self._exchange = self._store.exchange(orders.worker, orders.executor)
-        self._slots = Slots(orders.slots_descriptor, settings.concurrency)
+        self._exchange = self._store.exchange(config.worker, config.executor)
+        self._slots = Slots(config.slots_descriptor, settings.concurrency)
         self._inbox: SimpleQueue[Run | None] = SimpleQueue()  # None only wakes the loop
         self._runner = Runner(
             self._slots, settings.concurrency, settings.job_timeout, self._inbox.put
@@ -50,10 +50,10 @@ class Executor:
         self._free = list(range(settings.concurrency))
         self._owned: set[str] = set()  # the tokens of every job that we know we hold
         self._running = 0
-        self._unsettled: list[Result] = []
-        self._stuck: list[Result] = []  # their queue is broken; sent again with every call
-        self._suspect: Run | None = None  # it has crashed before, so it gets the process to itself
-        self._suspect_started = False
+        self._unsettled: list[JobResult] = []
+        self._stuck: list[JobResult] = []  # their queue is broken; sent again with every call
+        self._solo_run: Run | None = None  # it has crashed before, so it gets the process to itself
+        self._solo_run_started = False
         self._stopping = ""
         self._audit_at = 0.0
         self._now = 0.0  # Redis's clock at the latest reply
@@ -67,35 +67,35 @@ class Executor:
         """Work until stopped and drained. Returns why it stopped."""
         pause: float | None = 0.0
         while True:
-            self._collect(pause)
-            if self._suspect and not self._suspect_started:
-                self._attend_to(self._suspect)
-            room = min(self._settings.concurrency - self._running, self._jobs_left)
-            want = 0 if self._stopping or self._suspect else room
+            self._collect_ended_runs(pause)
+            if self._solo_run and not self._solo_run_started:
+                self._start_when_alone(self._solo_run)
+            capacity = min(self._settings.concurrency - self._running, self._jobs_left)
+            want = 0 if self._stopping or self._solo_run else capacity
             if want or self._unsettled:
-                pause = self._call(want)
+                pause = self._settle_and_reserve(want)
             elif self._running:
                 pause = None
             else:
                 return self._stopping
 
-    def _collect(self, pause: float | None) -> None:
+    def _collect_ended_runs(self, pause: float | None) -> None:
         """Wait up to `pause` for anything to happen, and take in the runs that have ended."""
         inbox, running = self._inbox, self._running
         if pause != 0 and inbox.empty():
             with contextlib.suppress(Empty):
                 if run := inbox.get(timeout=pause):
-                    self._conclude(run)
+                    self._on_run_ended(run)
         while not inbox.empty():
             if run := inbox.get():
-                self._conclude(run)
+                self._on_run_ended(run)
         if self._running < running and self._over_memory():
             self.stop("--max-memory")
 
-    def _conclude(self, run: Run) -> None:
+    def _on_run_ended(self, run: Run) -> None:
         job = run.job
         if run.error is None:
-            result = Result(Settlement(job.queue, run.token, "done"), job, "success")
+            result = JobResult(Settlement(job.queue, run.token, "done"), job, "success")
         else:
             error = without_our_frames(run.error)
             verdict = retry.after_error(job, error, self.retry_delays[job.job], self._now)
@@ -104,32 +104,32 @@ class Executor:
         result.duration, result.wait, result.slot = run.duration, run.wait, run.slot
         self._unsettled.append(result)
         self._running -= 1
-        if run is self._suspect:
-            self._suspect, self._suspect_started = None, False
+        if run is self._solo_run:
+            self._solo_run, self._solo_run_started = None, False
 
-    def _call(self, want: int) -> float | None:
+    def _settle_and_reserve(self, want: int) -> float | None:
         """One exchange with Redis. Returns how long to wait, at most, before the next."""
         sent = self._stuck + self._unsettled if self._stuck else self._unsettled
         audit = time.monotonic() >= self._audit_at
         try:
             reply, entries = self._exchange.call([r.settlement for r in sent], want, audit)
         except RedisError as error:
-            nag("cannot reserve or settle jobs", error)
+            warn_throttled("cannot reserve or settle jobs", error)
             self._audit_at = 0.0
-            return _REDIS_PAUSE
+            return _RETRY_REDIS_AFTER
         if audit:
             self._audit_at = time.monotonic() + _AUDIT_EVERY
         self._now = reply.now / 1000
-        self._account_for(sent, reply)
+        self._on_settled(sent, reply)
         if reply.state == "restart":
             self.stop("restart")
         if entries:
-            self._start(reply, entries)
-        return self._pause_after(reply, hungry=len(entries) < want or audit)
+            self._on_reserved(reply, entries)
+        return self._pause_after(reply, wants_more=len(entries) < want or audit)
 
-    def _account_for(self, sent: list[Result], reply: Reply) -> None:
+    def _on_settled(self, sent: list[JobResult], reply: Reply) -> None:
         if sent or reply.oversized:
-            self._report(results.account_for(sent, reply, self._store))
+            self._report(results.log_and_report(sent, reply, self._store))
         self._unsettled, self._stuck = [], []
         for result in sent:
             if result.slot is not None:
@@ -141,23 +141,23 @@ class Executor:
             else:
                 self._owned.discard(result.settlement.token)
         if reply.problems:
-            nag_about_queues(reply.problems)
+            warn_about_queues(reply.problems)
 
-    def _pause_after(self, reply: Reply, hungry: bool) -> float | None:
-        if self._unsettled or self._stopping or self._suspect or reply.state == "repeated":
+    def _pause_after(self, reply: Reply, wants_more: bool) -> float | None:
+        if self._unsettled or self._stopping or self._solo_run or reply.state == "repeated":
             return 0.0
-        if not hungry:
+        if not wants_more:
             return None  # until a job ends
         if reply.state == "unleased":
-            return _SOON
+            return _SHORTEST_WAIT
         if reply.state == "working" and self._inbox.empty():
-            self._waiters.arm(self._exchange.queues, but=reply.closed)
-        longest = max(self._settings.sleep, _SOON)
+            self._waiters.arm(self._exchange.queues, skip=reply.closed)
+        longest = max(self._settings.sleep, _SHORTEST_WAIT)
         if reply.state == "standby" or reply.closed or not self._settings.queues:
-            longest = min(longest, _POLL)
+            longest = min(longest, _POLL_EVERY)
         return longest if reply.wait is None else min(longest, reply.wait / 1000)
 
-    def _start(self, reply: Reply, entries: list[bytes]) -> None:
+    def _on_reserved(self, reply: Reply, entries: list[bytes]) -> None:
         runs: list[Run] = []
         for (queue, token), data in zip(reply.places(), entries, strict=True):
             if token in self._owned:
@@ -172,7 +172,7 @@ class Executor:
             handler = self._handlers.get(job.job)
             if handler is None:
                 self._unsettled.append(self._without_handler(token, job))
-            elif self._stopping or self._suspect or not self._free:
+            elif self._stopping or self._solo_run or not self._free:
                 self._unsettled.insert(0, results.released(token, job))  # keeps their order
             else:
                 since = (
@@ -183,27 +183,27 @@ class Executor:
                 wait = None if since is None else max(self._now - since, 0.0)
                 run = Run(job, handler, token=token, slot=self._free.pop(), wait=wait)
                 if retry.runs_alone(job):
-                    self._suspect = run
+                    self._solo_run = run
                 else:
                     runs.append(run)
-        self._launch(runs)
+        self._start(runs)
 
-    def _launch(self, runs: list[Run]) -> None:
+    def _start(self, runs: list[Run]) -> None:
         self._running += len(runs)
         self._jobs_left -= len(runs)
         if self._jobs_left <= 0:
             self.stop("--max-jobs")
         self._runner.start(runs)
 
-    def _attend_to(self, suspect: Run) -> None:
+    def _start_when_alone(self, run: Run) -> None:
         if self._stopping:
-            self._unsettled.append(results.released(suspect.token, suspect.job))
-            self._suspect = None
+            self._unsettled.append(results.released(run.token, run.job))
+            self._solo_run = None
         elif not self._running and not self._unsettled:
-            self._suspect_started = True
-            self._launch([suspect])
+            self._solo_run_started = True
+            self._start([run])
 
-    def _without_handler(self, token: str, job: Job) -> Result:
+    def _without_handler(self, token: str, job: Job) -> JobResult:
         if self._settings.forward_unknown_to:
             return results.forwarded(token, job, self._settings.forward_unknown_to)
         reason = f"no handler for {job.job!r}; this worker has {', '.join(sorted(self._handlers))}"

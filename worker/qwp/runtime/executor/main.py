@@ -53,15 +53,15 @@ def _export_for_pushes(settings: Settings) -> None:
                 os.environ[setting.variable] = str(value)
 
 
-def main(orders_descriptor: int) -> None:
-    pipe = os.fdopen(orders_descriptor, "rb")
-    orders = msgspec.json.decode(pipe.readline(), type=ExecutorConfig)
-    settings = orders.settings
-    _die_with_supervisor(orders.lifeline_descriptor)
-    for descriptor in orders_descriptor, orders.reports_descriptor, orders.slots_descriptor:
+def main(config_descriptor: int) -> None:
+    pipe = os.fdopen(config_descriptor, "rb")
+    config = msgspec.json.decode(pipe.readline(), type=ExecutorConfig)
+    settings = config.settings
+    _die_with_supervisor(config.lifeline_descriptor)
+    for descriptor in config_descriptor, config.reports_descriptor, config.slots_descriptor:
         os.set_inheritable(descriptor, False)
-    report = functools.partial(send, orders.reports_descriptor)
-    logs.configure(settings.log_level, settings.log_format, worker=orders.name)
+    report = functools.partial(send, config.reports_descriptor)
+    logs.configure(settings.log_level, settings.log_format, worker=config.name)
 
     _export_for_pushes(settings)
     try:
@@ -71,17 +71,17 @@ def main(orders_descriptor: int) -> None:
         report(Report(load_error=str(error)))
         os._exit(1)  # an ordinary exit would wait for any thread that the import started
 
-    executor = Executor(orders, handlers, report)
+    executor = Executor(config, handlers, report)
     _drain_on_signals(executor)
 
     def drain_when_told() -> None:
-        os.read(orders_descriptor, 1)
+        os.read(config_descriptor, 1)
         executor.stop("the supervisor")
 
     threading.Thread(target=drain_when_told, daemon=True).start()
     report(Report(handlers=executor.retry_delays))
     try:
-        report(Report(leaving=executor.run()))
+        report(Report(exit_reason=executor.run()))
     except BaseException:
         log.exception("the executor cannot go on")
         os._exit(1)  # else a handler's thread could keep it alive, holding jobs under a live lease

@@ -28,7 +28,7 @@ class Runner:
         self._slots, self._timeout, self._done = slots, timeout, done
         self._inline = concurrency == 1
         self._forked = False
-        os.register_at_fork(after_in_child=self._disown)
+        os.register_at_fork(after_in_child=self._mark_forked)
         self._threads = ThreadPool(concurrency, self._run_in_this_thread)
         self._loop = EventLoop(own_thread=not self._inline)
         self._tasks: dict[int, asyncio.Task[None]] = {}  # a loop keeps only weak references
@@ -39,7 +39,7 @@ class Runner:
                 self._run_in_this_thread(run)
             return
         if coroutines := [run for run in runs if run.handler.is_async]:
-            self._slots.expect(coroutines[0].slot, monotonic(), self._timeout)
+            self._slots.set_start_deadline(coroutines[0].slot, monotonic(), self._timeout)
             loop = self._loop.get()
             loop.call_soon_threadsafe(self._create_tasks, loop, coroutines)
         if len(coroutines) < len(runs):
@@ -74,7 +74,7 @@ class Runner:
         current_job.set(None)
         self._done(run)
 
-    def _disown(self) -> None:
+    def _mark_forked(self) -> None:
         self._forked = True
 
 

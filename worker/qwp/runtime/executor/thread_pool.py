@@ -17,39 +17,39 @@ class ThreadPool(Generic[T]):
 
     def __init__(self, size: int, call: Callable[[T], None]) -> None:
         self._unstarted, self._call = size, call
-        self._waiting: deque[T] = deque()
-        self._asleep: list[threading.Lock] = []
+        self._queued: deque[T] = deque()
+        self._idle: list[threading.Lock] = []
         self._waking = False
         self._lock = threading.Lock()
 
-    def submit(self, runs: list[T]) -> None:
+    def submit(self, items: list[T]) -> None:
         with self._lock:
-            self._waiting.extend(runs)
+            self._queued.extend(items)
             if not self._waking:
                 self._wake_one()
 
     def _wake_one(self) -> None:
-        if self._asleep:
+        if self._idle:
             self._waking = True
-            self._asleep.pop().release()
+            self._idle.pop().release()
         elif self._unstarted:
             self._waking, self._unstarted = True, self._unstarted - 1
             threading.Thread(target=self._work, name="qwp-job", daemon=True).start()
 
     def _work(self) -> None:
-        alarm, just_woken = threading.Lock(), True
-        alarm.acquire()
+        wake_up, just_woken = threading.Lock(), True
+        wake_up.acquire()
         while True:
             with self._lock:
                 if just_woken:
                     self._waking = False
-                run = self._waiting.popleft() if self._waiting else None
-                if run is None:
-                    self._asleep.append(alarm)
-                elif self._waiting and not self._waking:
+                item = self._queued.popleft() if self._queued else None
+                if item is None:
+                    self._idle.append(wake_up)
+                elif self._queued and not self._waking:
                     self._wake_one()
-            just_woken = run is None
-            if run is None:
-                alarm.acquire()
+            just_woken = item is None
+            if item is None:
+                wake_up.acquire()
             else:
-                self._call(run)
+                self._call(item)

@@ -9,20 +9,22 @@ from qwp.errors import RedisError
 from qwp.store import Store
 
 MAX_WAITERS = 128  # each is a connection; queues past these are found within --sleep
-_BLOCK = 120.0  # long, to keep an idle worker quiet; --sleep covers a connection that has died
+_BLOCK_SECONDS = (
+    120.0  # long, to keep an idle worker quiet; --sleep covers a connection that has died
+)
 
 
 class Waiters:
     """A thread for each queue. Once armed, it calls `wake` when its queue holds a job."""
 
     def __init__(self, settings: Settings, wake: Callable[[], None]) -> None:
-        self._store = Store(settings, timeout=_BLOCK + 5)
+        self._store = Store(settings, timeout=_BLOCK_SECONDS + 5)
         self._wake = wake
         self._armed: dict[str, threading.Event] = {}
 
-    def arm(self, queues: Sequence[str], but: Container[str]) -> None:
+    def arm(self, queues: Sequence[str], skip: Container[str]) -> None:
         for queue in queues[:MAX_WAITERS]:
-            if queue in but:
+            if queue in skip:
                 continue
             if queue not in self._armed:
                 self._armed[queue] = threading.Event()
@@ -34,7 +36,7 @@ class Waiters:
         armed = self._armed[queue]
         while armed.wait():
             try:
-                found = self._store.queues.wait_for_job(queue, _BLOCK)
+                found = self._store.queues.wait_for_job(queue, _BLOCK_SECONDS)
             except RedisError:  # a full Redis refuses the wait; the executor reports real trouble
                 time.sleep(1)
                 found = True  # for all we know

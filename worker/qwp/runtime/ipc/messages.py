@@ -29,7 +29,7 @@ class Report(msgspec.Struct, omit_defaults=True, gc=False):
     events: Sequence[tuple[Event, str, int]] = ()  # what happened, in which queue, how often
     handlers: dict[str, float] | None = None  # they have loaded; with their retry delays
     load_error: str = ""
-    leaving: str = ""  # it holds no job and is about to exit, for this reason
+    exit_reason: str = ""  # it holds no job and is about to exit, for this reason
 
 
 _encode = msgspec.json.Encoder().encode

@@ -12,7 +12,7 @@ _TOKEN_BYTES = 64
 _SLOT_BYTES = 2 * 8 + _TOKEN_BYTES
 
 
-class Running(NamedTuple):
+class BusySlot(NamedTuple):
     token: str
     started: float
     deadline: float
@@ -45,7 +45,7 @@ class Slots:
         self._starts[slot] = now
         self._deadlines[slot] = now + timeout
 
-    def expect(self, slot: int, now: float, timeout: float) -> None:
+    def set_start_deadline(self, slot: int, now: float, timeout: float) -> None:
         """A job waits for the event loop. With no token, it takes no blame if it waits in vain."""
         self.begin(slot, "", now, timeout)
 
@@ -55,9 +55,9 @@ class Slots:
     def free(self, slot: int) -> None:
         self._deadlines[slot] = 0.0
 
-    def running(self) -> list[Running]:
+    def running(self) -> list[BusySlot]:
         return [
-            Running(self._token(slot), self._starts[slot], deadline)
+            BusySlot(self._token(slot), self._starts[slot], deadline)
             for slot, deadline in enumerate(self._deadlines)
             if deadline > 0
         ]

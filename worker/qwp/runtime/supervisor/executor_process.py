@@ -12,12 +12,12 @@ from collections.abc import Callable
 from qwp.config.settings import Settings
 from qwp.runtime.ipc import slots
 from qwp.runtime.ipc.messages import ExecutorConfig, Report, read_reports, send
-from qwp.runtime.ipc.slots import Running
+from qwp.runtime.ipc.slots import BusySlot
 
 _READ_BYTES = 2**16
 _READ_PAUSE = 0.004  # spares a wake-up per job; at 0.02 the pipe fills at 25,000 jobs a second
-_EXIT_PATIENCE = 5.0  # for exit hooks and users' threads, or for an import that has yet to end
-_SETTLE_PATIENCE = 25.0  # for a finished job's result to reach Redis
+_EXIT_TIMEOUT = 5.0  # for exit hooks and users' threads, or for an import that has yet to end
+_SETTLE_TIMEOUT = 25.0  # for a finished job's result to reach Redis
 
 
 class ExecutorProcess:
@@ -33,34 +33,34 @@ class ExecutorProcess:
         self.ready = False
         self.retry_delays: dict[str, float] = {}
         self.load_error = ""
-        self.leaving = ""
+        self.exit_reason = ""
         self.killed = False
-        self.timed_out: list[Running] = []
+        self.timed_out: list[BusySlot] = []
         self.ended_at = 0.0
         self.settled = threading.Event()  # it has ended, and its jobs have been dealt with
         self._on_report, self._on_change = on_report, on_change
         self._draining_since: float | None = None
-        self._leaving_since: float | None = None
+        self._exiting_since: float | None = None
 
         memory = slots.allocate(settings.concurrency)
         self.slots = slots.Slots(memory, settings.concurrency)
-        orders_in, self._orders = os.pipe()
+        config_in, self._config_pipe = os.pipe()
         self._reports, reports_out = os.pipe()
         lifeline_in, self._lifeline = os.pipe()
-        its_ends = orders_in, memory, reports_out, lifeline_in
+        inherited = config_in, memory, reports_out, lifeline_in
         self._process = subprocess.Popen(
             # -P keeps a user's queue.py or email.py from shadowing the standard library.
-            [sys.executable, "-P", "-u", "-m", "qwp.runtime.executor.main", str(orders_in)],
+            [sys.executable, "-P", "-u", "-m", "qwp.runtime.executor.main", str(config_in)],
             stdin=subprocess.DEVNULL,
-            pass_fds=its_ends,
+            pass_fds=inherited,
             start_new_session=True,  # a group of its own, which a timeout kills whole
         )
         self.pid = self._process.pid
         send(
-            self._orders,
+            self._config_pipe,
             ExecutorConfig(settings, *identity, number, memory, reports_out, lifeline_in),
         )
-        for descriptor in its_ends:
+        for descriptor in inherited:
             os.close(descriptor)
         self._reader = threading.Thread(target=self._read_reports, daemon=True)
         self._reader.start()
@@ -68,19 +68,19 @@ class ExecutorProcess:
     def drain(self) -> None:
         if self._draining_since is None:
             self._draining_since = time.monotonic()
-            os.close(self._orders)
+            os.close(self._config_pipe)
 
     def kill(self) -> None:
         if not self.ended_at:
             self.killed = True
             self._kill_group()
 
-    def watch(self, now: float, shutting_down: bool) -> None:
+    def enforce_timeouts(self, now: float, shutting_down: bool) -> None:
         """Enforce timeouts. An overdue job's neighbours finish before the process is killed."""
-        running = [job for job in self.slots.running() if job.token or job.deadline <= now]
-        overdue = [job for job in running if job.deadline <= now]
+        running = [slot for slot in self.slots.running() if slot.token or slot.deadline <= now]
+        overdue = [slot for slot in running if slot.deadline <= now]
         finished = self.slots.last_unsettled_finish()
-        settling = finished is not None and now - finished < _SETTLE_PATIENCE
+        settling = finished is not None and now - finished < _SETTLE_TIMEOUT
         if self.killed:
             return
         if self._draining_since is None and overdue:
@@ -90,14 +90,14 @@ class ExecutorProcess:
         elif overdue:
             self.timed_out = overdue
             self.kill()
-        elif (shutting_down and finished is not None) or self._lingers(now):
+        elif (shutting_down and finished is not None) or self._slow_to_exit(now):
             self.kill()
 
-    def _lingers(self, now: float) -> bool:
-        since = self._leaving_since if self.ready else self._draining_since
-        return since is not None and now - since > _EXIT_PATIENCE
+    def _slow_to_exit(self, now: float) -> bool:
+        since = self._exiting_since if self.ready else self._draining_since
+        return since is not None and now - since > _EXIT_TIMEOUT
 
-    def ended(self, wait_status: int) -> None:
+    def mark_ended(self, wait_status: int) -> None:
         self._process.returncode = os.waitstatus_to_exitcode(wait_status)
         self._kill_group()  # whatever its handlers left running
         self.drain()
@@ -107,7 +107,7 @@ class ExecutorProcess:
 
     @property
     def crashed(self) -> bool:
-        return not self.leaving and not self.killed
+        return not self.exit_reason and not self.killed
 
     @property
     def cause_of_death(self) -> str:
@@ -126,18 +126,18 @@ class ExecutorProcess:
         while chunk := os.read(self._reports, _READ_BYTES):
             lines, _, unread = (unread + chunk).rpartition(b"\n")
             for report in read_reports(lines):
-                self._note(report)
+                self._handle_report(report)
             if len(chunk) < _READ_BYTES // 2:
                 time.sleep(_READ_PAUSE)
         os.close(self._reports)
         self._on_change()
 
-    def _note(self, report: Report) -> None:
+    def _handle_report(self, report: Report) -> None:
         self._on_report(report)
         if report.handlers:
             self.ready, self.retry_delays = True, report.handlers
             self._on_change()
-        elif report.leaving:
-            self.leaving, self._leaving_since = report.leaving, time.monotonic()
+        elif report.exit_reason:
+            self.exit_reason, self._exiting_since = report.exit_reason, time.monotonic()
         elif report.load_error:
-            self.load_error, self._leaving_since = report.load_error, time.monotonic()
+            self.load_error, self._exiting_since = report.load_error, time.monotonic()

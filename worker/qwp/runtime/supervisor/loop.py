@@ -23,8 +23,8 @@ from qwp.telemetry import logs
 log = logging.getLogger("qwp")
 
 _TICK = 0.1
-_BRISK_TICK = 0.01  # while waiting for something that is about to happen
-_REDIS_PATIENCE = 5.0  # how long an exit, or the start of --burst, waits for Redis
+_FAST_TICK = 0.01  # while waiting for something that is about to happen
+_REDIS_TIMEOUT = 5.0  # how long an exit, or the start of --burst, waits for Redis
 _BURST_OVER = -1  # sent to the loop like a signal
 
 
@@ -55,42 +55,46 @@ class Supervisor:
         self._identity = os.urandom(6).hex(), settings.consumer_name or default_name
         logs.configure(settings.log_level, settings.log_format, worker=self._identity[1])
         self._started_at = time.monotonic()
-        self._ending = ""  # why, once it is: restart, signal, burst or error
+        self._stop_reason = ""  # why, once it is: restart, signal, burst or error
         self._error: QueueError | None = None
         self._state = WorkerState.STARTING
         self._numbers = itertools.count(1)
-        self._children = [self._spawn() for _ in range(settings.processes)]
+        self._executors = [self._spawn() for _ in range(settings.processes)]
 
         self._lease = Lease(settings, store, self._identity, observers.record)
         self._upkeep = Upkeep(settings, store, observers.record)
-        self._keeper = PeriodicTask("keep the lease", self._keep_lease)
-        self._duties = [self._keeper, PeriodicTask("promote delayed jobs", self._upkeep.promote)]
+        self._lease_task = PeriodicTask("keep the lease", self._keep_lease)
+        self._tasks = [self._lease_task, PeriodicTask("promote delayed jobs", self._upkeep.promote)]
         if not settings.queues:
-            self._duties.append(PeriodicTask("discover queues", store.queues.scan_step))
+            self._tasks.append(PeriodicTask("discover queues", store.queues.scan_step))
         if settings.auto_retry_failed:
-            self._duties.append(PeriodicTask("requeue failed jobs", self._upkeep.requeue_failed))
+            self._tasks.append(PeriodicTask("requeue failed jobs", self._upkeep.requeue_failed))
         if settings.burst:
-            self._duties.append(PeriodicTask("tell whether jobs are left", self._end_burst))
+            self._tasks.append(PeriodicTask("tell whether jobs are left", self._end_burst))
 
     def run(self) -> str:
         """Returns why it ended."""
-        while self._children:
+        while self._executors:
             with contextlib.suppress(Empty):
-                brisk = any(child.ended_at or child.leaving for child in self._children)
-                self._on_signal(self._signals.get(timeout=_BRISK_TICK if brisk else _TICK))
+                any_exiting = any(
+                    executor.ended_at or executor.exit_reason for executor in self._executors
+                )
+                self._on_signal(self._signals.get(timeout=_FAST_TICK if any_exiting else _TICK))
             self._reap()
-            self._follow_lease()
+            self._act_on_heartbeat()
             now = time.monotonic()
-            for child in self._children:
-                if not child.ended_at:
-                    child.watch(now, shutting_down=self._ending in ("signal", "error"))
+            for executor in self._executors:
+                if not executor.ended_at:
+                    executor.enforce_timeouts(
+                        now, shutting_down=self._stop_reason in ("signal", "error")
+                    )
             self._replace_ended(now)
-            self._observers.tick(sum(len(child.slots.running()) for child in self._children))
-        self._leave()
+            self._observers.tick(sum(len(executor.slots.running()) for executor in self._executors))
+        self._deregister()
         if self._error:
             raise self._error
-        log.info("worker stopped", extra={"reason": self._ending})
-        return self._ending
+        log.info("worker stopped", extra={"reason": self._stop_reason})
+        return self._stop_reason
 
     def _spawn(self) -> ExecutorProcess:
         number = next(self._numbers)
@@ -102,8 +106,8 @@ class Supervisor:
         self._signals.put(0)
 
     def _keep_lease(self) -> float:
-        first = self._lease.latest is None
-        pause = self._lease.keep(self._state, self._children)
+        first = self._lease.last_reply is None
+        pause = self._lease.keep(self._state, self._executors)
         self._wake()
         if first:
             with contextlib.suppress(RedisError):  # an ACL may deny INFO
@@ -117,73 +121,73 @@ class Supervisor:
         return _TICK / 2
 
     def _on_signal(self, number: int) -> None:
-        if number == signal.SIGINT and self._ending == "signal":
+        if number == signal.SIGINT and self._stop_reason == "signal":
             log.warning("interrupted again: stopping the running jobs, which return to the queue")
-            for child in self._children:
-                child.kill()
+            for executor in self._executors:
+                executor.kill()
         elif number:
-            self._end("burst" if number == _BURST_OVER else "signal")
+            self._stop("burst" if number == _BURST_OVER else "signal")
 
-    def _end(self, reason: str, error: QueueError | None = None) -> None:
-        if not self._ending:
+    def _stop(self, reason: str, error: QueueError | None = None) -> None:
+        if not self._stop_reason:
             log.info("finishing the running jobs, and taking no more", extra={"reason": reason})
-        if self._ending in ("", "restart"):
-            self._ending = reason
+        if self._stop_reason in ("", "restart"):
+            self._stop_reason = reason
         self._error = self._error or error
         self._set_state(WorkerState.DRAINING)
-        for child in self._children:
-            child.drain()
+        for executor in self._executors:
+            executor.drain()
 
     def _set_state(self, state: WorkerState) -> None:
         if state != self._state:
             self._state = state
-            self._keeper.poke()
+            self._lease_task.run_now()
 
     def _reap(self) -> None:
         # Any child: as a container's process 1, we inherit what killed executors leave behind.
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                for child in self._children:
-                    if child.pid == ended[0] and not child.ended_at:
-                        child.ended(ended[1])
-                        self._keeper.poke()
-                        self._note_end_of(child)
+                for executor in self._executors:
+                    if executor.pid == ended[0] and not executor.ended_at:
+                        executor.mark_ended(ended[1])
+                        self._lease_task.run_now()
+                        self._on_executor_ended(executor)
 
-    def _note_end_of(self, child: ExecutorProcess) -> None:
-        if child.load_error:
-            self._end("error", HandlerLoadError(child.load_error))
-        elif child.crashed and not child.ready and self._state == WorkerState.STARTING:
-            cause = f"cannot load the handlers: the process {child.cause_of_death}"
-            self._end("error", HandlerLoadError(cause))
-        elif child.crashed:
-            log.warning("an executor %s", child.cause_of_death)
-        elif child.leaving == "restart":
-            self._end("restart")
-        elif child.leaving and not self._ending:
-            log.info("replacing an executor", extra={"reason": child.leaving})
+    def _on_executor_ended(self, executor: ExecutorProcess) -> None:
+        if executor.load_error:
+            self._stop("error", HandlerLoadError(executor.load_error))
+        elif executor.crashed and not executor.ready and self._state == WorkerState.STARTING:
+            cause = f"cannot load the handlers: the process {executor.cause_of_death}"
+            self._stop("error", HandlerLoadError(cause))
+        elif executor.crashed:
+            log.warning("an executor %s", executor.cause_of_death)
+        elif executor.exit_reason == "restart":
+            self._stop("restart")
+        elif executor.exit_reason and not self._stop_reason:
+            log.info("replacing an executor", extra={"reason": executor.exit_reason})
 
-    def _follow_lease(self) -> None:
-        beat, error = self._lease.latest, self._keeper.error
-        if broken := next((duty for duty in self._duties if not duty.alive), None):
-            self._end("error", QueueError(f"the worker can no longer {broken.purpose}"))
+    def _act_on_heartbeat(self) -> None:
+        beat, error = self._lease.last_reply, self._lease_task.error
+        if broken := next((task for task in self._tasks if not task.alive), None):
+            self._stop("error", QueueError(f"the worker can no longer {broken.purpose}"))
         elif beat is None:
             # A pool's status names the cause, and its pods wait for it to be mended.
             refused = isinstance(error, RedisAuthError) and not self._settings.pool
-            late = self._settings.burst and time.monotonic() - self._started_at > _REDIS_PATIENCE
+            late = self._settings.burst and time.monotonic() - self._started_at > _REDIS_TIMEOUT
             if error and (refused or late):
-                self._end("error", error)
+                self._stop("error", error)
         elif beat.restart:
-            self._end("restart")
+            self._stop("restart")
         elif self._state == WorkerState.STARTING:
-            if all(child.ready for child in self._children):
+            if all(executor.ready for executor in self._executors):
                 self._observers.ready = True
                 self._set_state(WorkerState.WORKING)
                 queues = ",".join(self._settings.queues) or "*"
                 log.info("worker ready", extra={"queues": queues, "redis": self._store.address})
-        elif not self._ending:
-            self._follow_standby(beat.standby)
+        elif not self._stop_reason:
+            self._set_standby(beat.standby)
 
-    def _follow_standby(self, standby: bool) -> None:
+    def _set_standby(self, standby: bool) -> None:
         if standby != (self._state == WorkerState.STANDBY):
             log.info("standing by at the operator's request" if standby else "resuming work")
             self._set_state(WorkerState.STANDBY if standby else WorkerState.WORKING)
@@ -191,21 +195,23 @@ class Supervisor:
             self._observers.flush_soon()
 
     def _replace_ended(self, now: float) -> None:
-        def is_over(child: ExecutorProcess) -> bool:
+        def is_finished(executor: ExecutorProcess) -> bool:
             # Without Redis, an exit leaves the jobs for another worker to recover.
-            unreachable = self._lease.latest is None or now - child.ended_at > _REDIS_PATIENCE
-            return child.settled.is_set() or bool(child.ended_at and self._ending and unreachable)
+            unreachable = self._lease.last_reply is None or now - executor.ended_at > _REDIS_TIMEOUT
+            return executor.settled.is_set() or bool(
+                executor.ended_at and self._stop_reason and unreachable
+            )
 
-        staying = [child for child in self._children if not is_over(child)]
-        if len(staying) < len(self._children):
-            missing = 0 if self._ending else self._settings.processes - len(staying)
-            self._children = staying + [self._spawn() for _ in range(missing)]
-            self._keeper.poke()
+        remaining = [executor for executor in self._executors if not is_finished(executor)]
+        if len(remaining) < len(self._executors):
+            missing = 0 if self._stop_reason else self._settings.processes - len(remaining)
+            self._executors = remaining + [self._spawn() for _ in range(missing)]
+            self._lease_task.run_now()
 
-    def _leave(self) -> None:
-        for duty in self._duties:
-            duty.stop()
-        self._keeper.join(_REDIS_PATIENCE)
-        if self._lease.latest:
+    def _deregister(self) -> None:
+        for task in self._tasks:
+            task.stop()
+        self._lease_task.join(_REDIS_TIMEOUT)
+        if self._lease.last_reply:
             with contextlib.suppress(RedisError):  # then the lease lapses by itself
                 self._store.workers.leave(self._identity[0])

@@ -8,7 +8,7 @@ from qwp.errors import SettingError
 from qwp.runtime.ipc.messages import Report
 
 if TYPE_CHECKING:
-    from qwp.telemetry.db_metrics import DbMetrics
+    from qwp.telemetry.db_metrics import DbMetricsBuffer
     from qwp.telemetry.prometheus import Metrics
 
 _STALLED_AFTER = 30.0
@@ -22,7 +22,7 @@ class Observers:
         self.ready = False  # stays true: Kubernetes removes unready pods first
         self._ticked_at = time.monotonic()
         self._metrics: Metrics | None = None
-        self._database: DbMetrics | None = None
+        self._database: DbMetricsBuffer | None = None
         if settings.metrics_port:
             from qwp.telemetry import prometheus
 
@@ -34,7 +34,7 @@ class Observers:
         if settings.db_metrics_enabled:
             from qwp.telemetry import db_metrics
 
-            self._database = db_metrics.DbMetrics(settings, self._flushed, self._dropped)
+            self._database = db_metrics.DbMetricsBuffer(settings, self._flushed, self._dropped)
 
     def record(self, report: Report) -> None:
         if self._database and report.outcomes:
@@ -44,7 +44,7 @@ class Observers:
             for event, queue, count in report.events:
                 self._metrics.count(event, queue, count)
             if report.handlers:
-                self._metrics.expect(self._settings.queues, list(report.handlers))
+                self._metrics.start_at_zero(self._settings.queues, list(report.handlers))
 
     def tick(self, busy: int) -> None:
         self._ticked_at = time.monotonic()

@@ -4,9 +4,9 @@ import threading
 from collections.abc import Callable
 
 from qwp.errors import RedisError
-from qwp.runtime.throttled_log import nag
+from qwp.runtime.throttled_log import warn_throttled
 
-_REDIS_PAUSE = 0.25
+_RETRY_REDIS_AFTER = 0.25
 
 
 class PeriodicTask:
@@ -15,7 +15,7 @@ class PeriodicTask:
     def __init__(self, purpose: str, step: Callable[[], float]) -> None:
         self.purpose, self._step = purpose, step
         self.error: RedisError | None = None  # of the latest step
-        self._poked = threading.Event()
+        self._due = threading.Event()
         self._stopped = False
         self._thread = threading.Thread(target=self._run, name=purpose, daemon=True)
         self._thread.start()
@@ -24,12 +24,12 @@ class PeriodicTask:
     def alive(self) -> bool:
         return self._thread.is_alive()
 
-    def poke(self) -> None:
-        self._poked.set()
+    def run_now(self) -> None:
+        self._due.set()
 
     def stop(self) -> None:
         self._stopped = True
-        self.poke()
+        self.run_now()
 
     def join(self, timeout: float) -> None:
         self._thread.join(timeout)
@@ -39,7 +39,7 @@ class PeriodicTask:
             try:
                 pause, self.error = self._step(), None
             except RedisError as error:
-                pause, self.error = _REDIS_PAUSE, error
-                nag(f"cannot {self.purpose}", error)
-            if self._poked.wait(pause):
-                self._poked.clear()
+                pause, self.error = _RETRY_REDIS_AFTER, error
+                warn_throttled(f"cannot {self.purpose}", error)
+            if self._due.wait(pause):
+                self._due.clear()

@@ -7,7 +7,7 @@ from qwp import retry
 from qwp.config.settings import Settings
 from qwp.errors import RedisError, RedisUnavailableError
 from qwp.runtime.ipc.messages import Report
-from qwp.runtime.throttled_log import nag, nag_about_queues
+from qwp.runtime.throttled_log import warn_about_queues, warn_throttled
 from qwp.store import Store
 from qwp.store.failed import Move
 
@@ -27,12 +27,14 @@ class Upkeep:
     def promote(self) -> float:
         """Move due jobs to pending, and sleep until the next is due."""
         promotion = self._store.queues.promote(self._settings.queues)
-        nag_about_queues(promotion.problems)
+        warn_about_queues(promotion.problems)
         for queue, moved in promotion.moved.items():
             self._trim(queue, moved)
         # PHP's scores are whole seconds, so looking on the second meets even one just written.
-        next_look = _PROMOTE_EVERY_MS - promotion.now % _PROMOTE_EVERY_MS
-        return (min(next_look, next_look if promotion.wait is None else promotion.wait) + 1) / 1000
+        next_check = _PROMOTE_EVERY_MS - promotion.now % _PROMOTE_EVERY_MS
+        return (
+            min(next_check, next_check if promotion.wait is None else promotion.wait) + 1
+        ) / 1000
 
     def requeue_failed(self) -> float:
         settings = self._settings
@@ -47,7 +49,7 @@ class Upkeep:
             except RedisUnavailableError:
                 raise
             except RedisError as error:
-                nag(f"cannot requeue the failed jobs of {queue}", error)
+                warn_throttled(f"cannot requeue the failed jobs of {queue}", error)
         self._first_cycle_done = True
         return wait if settings.queues else min(wait, _NEW_QUEUES_EVERY)
 
@@ -58,8 +60,8 @@ class Upkeep:
         def choose(entry: bytes) -> Move:
             nonlocal exhausted
             limit = settings.failed_retry_max_requeues
-            if again := retry.requeued(entry, settings.failed_retry_delay, limit):
-                return Move("retry", *again)
+            if requeued := retry.requeued(entry, settings.failed_retry_delay, limit):
+                return Move("retry", *requeued)
             exhausted += 1
             return Move("exhaust")
 
@@ -83,7 +85,7 @@ class Upkeep:
     def _has_work(self) -> bool:
         queues = self._store.snapshot(self._settings.queues).queues
         queues.pop(self._settings.forward_unknown_to, None)
-        nag_about_queues({name: queue.error for name, queue in queues.items() if queue.error})
+        warn_about_queues({name: queue.error for name, queue in queues.items() if queue.error})
         return any(q.owned or ((q.pending or q.due) and not q.paused) for q in queues.values())
 
     def _trim(self, queue: str, writes: int) -> None:
