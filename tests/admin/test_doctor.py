@@ -38,7 +38,7 @@ def test_a_healthy_queue_has_no_findings(problems, redis_server, qwp_cli):
     assert text.endswith("0 errors, 0 warnings.\n")
 
 
-def test_eviction_that_can_delete_jobs(problems, redis_server):
+def test_an_eviction_policy_that_can_delete_jobs_is_a_warning(problems, redis_server):
     redis_server.client.config_set("maxmemory-policy", "volatile-lru")
     assert "eviction" not in problems()
     redis_server.client.config_set("maxmemory-policy", "allkeys-lru")
@@ -47,7 +47,9 @@ def test_eviction_that_can_delete_jobs(problems, redis_server):
     assert "noeviction" in warning
 
 
-def test_persistence_with_and_without_config(problems, redis_server):
+def test_the_persistence_warning_says_what_can_be_lost_even_if_config_is_denied(
+    problems, redis_server
+):
     redis_server.client.config_set("appendonly", "no")
     assert "since its last snapshot" in problems()["persistence"]
     redis_server.client.config_set("save", "")
@@ -64,7 +66,7 @@ def test_a_full_redis_is_still_examined(problems, redis_server):
     assert "qwp reclaim emails" in found["ownerless"]
 
 
-def test_connection_faults_name_no_password(problems, redis_server):
+def test_connection_errors_do_not_show_the_password(problems, redis_server):
     wrong = problems(f"--redis-url=redis://nobody:hunter2@127.0.0.1:{redis_server.port}")
     assert "QUEUE_REDIS_PASSWORD" in wrong["connection"]
     assert "hunter2" not in wrong["connection"]
@@ -72,7 +74,7 @@ def test_connection_faults_name_no_password(problems, redis_server):
     assert "is unavailable" in problems()["connection"]
 
 
-def test_versions():
+def test_redis_before_version_7_is_an_error():
     assert diagnosis.version({"redis_version": "6.2.14"}).level == "error"
     assert diagnosis.version({"redis_version": "10.0.0"}).level == "ok"
 
@@ -88,7 +90,7 @@ def test_other_servers_are_named(qwp_cli, tmp_path, program, name):
     assert f"version      {name}" in result.stdout
 
 
-def test_queues_under_another_prefix(problems, redis_server):
+def test_queues_under_another_prefix_are_pointed_out(problems, redis_server):
     redis_server.client.lpush("shop:queue:emails:pending", entry())
     assert "try --key-prefix=shop:" in problems()["queues"]
     assert problems("--key-prefix=shop:") == {}
@@ -103,17 +105,17 @@ def test_queues_under_another_prefix(problems, redis_server):
         ([entry(n, created_at=NOW - n) for n in range(5)], "--push-side=right"),
     ],
 )
-def test_wire_format(problems, redis_server, entries, expected):
+def test_entries_in_an_unexpected_format_are_reported(problems, redis_server, entries, expected):
     fill(redis_server, "emails:pending", entries)
     assert expected in problems()["format"]
 
 
-def test_scores_in_milliseconds(problems, redis_server):
+def test_a_delayed_job_scored_in_milliseconds_is_an_error(problems, redis_server):
     redis_server.client.zadd("queue:emails:delayed", {entry("a"): NOW * 1000, entry("b"): NOW})
     assert problems()["format"].startswith("error: emails has 1 delayed job with a score")
 
 
-def test_a_job_without_a_handler_deep_in_the_queue(problems, redis_server):
+def test_a_job_without_a_handler_is_found_deep_in_the_queue(problems, redis_server):
     fill(redis_server, "emails:pending", [*[entry()] * 900, entry(job="rare"), *[entry()] * 900])
     redis_server.client.zadd("queue:emails:delayed", {entry(job="later"): NOW + 600})
     assert "no handler: rare (1), later (1)" in problems()["handlers"]
@@ -121,18 +123,20 @@ def test_a_job_without_a_handler_deep_in_the_queue(problems, redis_server):
     assert "handlers" not in problems("--queues=sms")
 
 
-def test_handlers_that_do_not_load(problems, tmp_path):
+def test_handlers_that_do_not_load_are_reported(problems, tmp_path):
     (tmp_path / "jobs.py").write_text("def broken(:")
     assert "SyntaxError" in problems()["handlers"]
 
 
-def test_jobs_that_nobody_serves(problems, redis_server, store):
+def test_jobs_that_wait_with_no_worker_or_in_a_paused_queue_are_reported(
+    problems, redis_server, store
+):
     fill(redis_server, "emails:pending", [entry(created_at=NOW - 600)])
     assert "no live worker" in problems()["queues"]
     store.queues.set_paused("emails", True)
     assert "qwp resume emails" in problems()["queues"]
 
 
-def test_a_replica_is_no_place_for_a_queue(problems, redis_server):
+def test_a_url_that_points_to_a_replica_is_reported(problems, redis_server):
     redis_server.client.replicaof("127.0.0.1", free_port())
     assert "replica" in problems()["connection"]

@@ -13,7 +13,7 @@ from tests.support.worker import QWP, clean_environment
 
 
 @pytest.fixture
-def mixed(redis_server):
+def three_failed_jobs(redis_server):
     """Two failures of ours and one of PHP's, in a queue that nothing has registered."""
     refused = {"attempts": 3, "failed_at": 1_800_000_000, "traceback": "Traceback\n  line 7\n"}
     fill(
@@ -29,20 +29,24 @@ def mixed(redis_server):
 
 def at_terminal(redis_server, *arguments, typed=""):
     """Run qwp on a pseudo-terminal. Returns its exit code and all that it showed."""
-    ours, its = pty.openpty()
+    terminal, process_end = pty.openpty()
     environment = clean_environment(QUEUE_REDIS_URL=redis_server.url)
     process = subprocess.Popen(
-        [QWP, *arguments], env=environment, stdin=its, stdout=its, stderr=its
+        [QWP, *arguments],
+        env=environment,
+        stdin=process_end,
+        stdout=process_end,
+        stderr=process_end,
     )
-    os.close(its)
-    os.write(ours, typed.encode())
+    os.close(process_end)
+    os.write(terminal, typed.encode())
     shown = b""
     try:
-        while chunk := os.read(ours, 4096):
+        while chunk := os.read(terminal, 4096):
             shown += chunk
     except OSError:  # how Linux says that the other end has closed
         pass
-    os.close(ours)
+    os.close(terminal)
     return process.wait(60), shown.decode()
 
 
@@ -58,12 +62,12 @@ def at_terminal(redis_server, *arguments, typed=""):
         (("--exhausted",), []),
     ],
 )
-def test_list_filters(mixed, qwp_cli, flags, ids):
+def test_list_shows_only_the_jobs_that_match_its_filters(three_failed_jobs, qwp_cli, flags, ids):
     listed = json.loads(qwp_cli("failed", "list", "emails", "--json", *flags).stdout)
     assert [found["id"] for found in listed] == ids
 
 
-def test_list_as_a_table_by_cause_and_whole(mixed, qwp_cli):
+def test_list_shows_a_table_or_groups_by_cause_or_one_job_in_full(three_failed_jobs, qwp_cli):
     rows = qwp_cli("failed", "list", "emails").stdout.splitlines()
     assert "No error was recorded" in rows[1]
     assert "2027-01-15 08:00:00 UTC" in rows[2]
@@ -90,12 +94,14 @@ def test_list_as_a_table_by_cause_and_whole(mixed, qwp_cli):
         ("S3Error: denied", "EC2Error: denied", False),
     ],
 )
-def test_causes(first, second, same):
+def test_errors_that_differ_only_in_ids_or_addresses_have_the_same_cause(first, second, same):
     causes = {failures.read(entry(last_error=error).encode()).cause for error in (first, second)}
     assert len(causes) == (1 if same else 2)
 
 
-def test_retry_gives_a_fresh_budget_oldest_first(mixed, qwp_cli, redis_server):
+def test_retry_resets_attempts_and_requeues_the_oldest_first(
+    three_failed_jobs, qwp_cli, redis_server
+):
     dry = qwp_cli("failed", "retry", "emails", "--job=send_invoice", "--dry-run")
     assert dry.stdout == "Would retry 2 failed jobs of emails.\n"
     assert ids_in(redis_server, "emails:failed") == ["a", "b", "c"]
@@ -127,31 +133,37 @@ def test_exhausted_jobs_are_pointed_to_and_retried(qwp_cli, redis_server):
 
 def test_unreadable_entries_are_listed_and_deleted_but_never_retried(qwp_cli, redis_server):
     wrapped = job.wrap_unreadable(b"\xff", "emails", "unreadable job: not JSON", 1)
-    odd = [b"", b"\x00\x00\x00\x02\xff", b's:2:"{}";', b"[1]", wrapped]
-    fill(redis_server, "emails:failed", [*odd, entry("a", last_error={"code": 1}, failed_at=[])])
+    unreadable = [b"", b"\x00\x00\x00\x02\xff", b's:2:"{}";', b"[1]", wrapped]
+    fill(
+        redis_server,
+        "emails:failed",
+        [*unreadable, entry("a", last_error={"code": 1}, failed_at=[])],
+    )
     assert qwp_cli("failed", "list", "emails").stdout.count("unreadable job") == 5
     assert len(json.loads(qwp_cli("failed", "list", "emails", "--json").stdout)) == 6
 
     retried = json.loads(qwp_cli("failed", "retry", "emails", "--json").stdout)
     assert retried == {"queue": "emails", "retried": 1, "unreadable": 5, "dry_run": False}
-    assert redis_server.client.lrange("queue:emails:failed", 0, -1) == odd[::-1]
+    assert redis_server.client.lrange("queue:emails:failed", 0, -1) == unreadable[::-1]
 
     qwp_cli("failed", "delete", "emails", "--error=unreadable")
     assert redis_server.client.llen("queue:emails:failed") == 0
 
 
 @pytest.mark.parametrize("flags", [("--job", ""), ("--id", " "), ("--yes", "--system-id=")])
-def test_an_empty_filter_does_not_delete_everything(mixed, qwp_cli, redis_server, flags):
+def test_an_empty_filter_does_not_delete_everything(
+    three_failed_jobs, qwp_cli, redis_server, flags
+):
     assert qwp_cli("failed", "delete", "emails", *flags, input="y\n").returncode == 2
     assert ids_in(redis_server, "emails:failed") == ["a", "b", "c"]
 
 
-def test_list_takes_the_flags_of_a_dry_run(mixed, qwp_cli):
+def test_list_takes_the_flags_of_a_dry_run(three_failed_jobs, qwp_cli):
     listed = qwp_cli("failed", "list", "emails", "--id=b", "--dry-run", "--json")
     assert [found["id"] for found in json.loads(listed.stdout)] == ["b"]
 
 
-def test_deletes_are_counted(mixed, qwp_cli, redis_server, store):
+def test_deletes_are_counted(three_failed_jobs, qwp_cli, redis_server, store):
     assert "Would delete 3" in qwp_cli("failed", "delete", "emails", "--dry-run").stdout
     qwp_cli("failed", "delete", "emails", "--id=b")
     assert ids_in(redis_server, "emails:failed") == ["a", "c"]
@@ -161,7 +173,7 @@ def test_deletes_are_counted(mixed, qwp_cli, redis_server, store):
     assert (view.failed, view.pending, view.deleted_total) == (0, 0, 3)
 
 
-def test_a_terminal_is_asked_and_shown_progress(mixed, redis_server):
+def test_at_a_terminal_delete_asks_first_and_shows_progress(three_failed_jobs, redis_server):
     command = "failed", "delete", "emails", "--job=send_invoice"
     code, shown = at_terminal(redis_server, *command, typed="n\n")
     assert code == 1

@@ -9,7 +9,7 @@ from tests.support.php_jobs import entry, fill, ids_in
 from tests.support.wait import wait_until
 from tests.support.worker import QWP, clean_environment
 
-WAITS = """
+HANDLERS = """
     import time, qwp
 
     @qwp.handler("wait")
@@ -44,8 +44,8 @@ def test_an_empty_redis_says_so(qwp_cli):
     assert json.loads(qwp_cli("workers", "--json").stdout) == []
 
 
-@pytest.mark.parametrize(("flags", "sign"), [((), "PER S"), (("--json",), '"pending": 1')])
-def test_watch_outlasts_an_outage(redis_server, tmp_path, flags, sign):
+@pytest.mark.parametrize(("flags", "expected"), [((), "PER S"), (("--json",), '"pending": 1')])
+def test_watch_outlasts_an_outage(redis_server, tmp_path, flags, expected):
     log = tmp_path / "watch.log"
     with log.open("w") as output:
         watch = subprocess.Popen(
@@ -61,7 +61,7 @@ def test_watch_outlasts_an_outage(redis_server, tmp_path, flags, sign):
         wait_until(lambda: "trying again" in log.read_text())
         redis_server.start()
         fill(redis_server, "emails:pending", [entry()])
-        wait_until(lambda: sign in log.read_text())
+        wait_until(lambda: expected in log.read_text())
         watch.send_signal(signal.SIGINT)
         assert watch.wait(60) == 0
     finally:
@@ -70,7 +70,7 @@ def test_watch_outlasts_an_outage(redis_server, tmp_path, flags, sign):
 
 
 @pytest.mark.parametrize("command", ["stats", "pause", "resume", "reclaim", "failed retry"])
-def test_a_mistyped_queue_is_met_with_the_right_name(qwp_cli, redis_server, command):
+def test_a_mistyped_queue_name_gets_a_suggestion(qwp_cli, redis_server, command):
     fill(redis_server, "emails:pending", [entry()])
     result = qwp_cli(*command.split(), "Email")
     assert result.returncode == 1
@@ -93,7 +93,7 @@ def test_pause_does_not_claim_to_pause_several_queues(qwp_cli, client, queues, c
     assert (refused.returncode, refused.stdout) == (code, "")
 
 
-def test_redis_being_down_is_one_line(qwp_cli, redis_server):
+def test_an_unavailable_redis_gives_a_one_line_error(qwp_cli, redis_server):
     redis_server.stop()
     result = qwp_cli("stats")
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
@@ -106,17 +106,19 @@ def test_a_paused_queue_waits_for_resume(qwp_cli, client, start_worker, store):
     assert "there is no queue named 'emails'" in paused.stderr
     assert "already paused" in qwp_cli("pause", "emails").stdout
     client.push("emails", "send_invoice")
-    assert start_worker("--burst", handlers=WAITS).wait() == 0
+    assert start_worker("--burst", handlers=HANDLERS).wait() == 0
     assert store.snapshot().queues["emails"].pending == 1
 
-    start_worker(handlers=WAITS)
+    start_worker(handlers=HANDLERS)
     assert "with 1 job pending" in qwp_cli("resume", "emails").stdout
     wait_until(lambda: client.processed_total("emails") == 1)
 
 
-def test_workers_shows_the_running_job_and_then_silence(qwp_cli, client, start_worker, store):
+def test_workers_shows_the_running_job_and_marks_a_killed_worker_silent(
+    qwp_cli, client, start_worker, store
+):
     job_id = client.push("emails", "wait")
-    worker = start_worker("--consumer-name=one", "--lease=4", handlers=WAITS)
+    worker = start_worker("--consumer-name=one", "--lease=4", handlers=HANDLERS)
 
     def listed(status):
         workers = json.loads(qwp_cli("workers", "--json").stdout)
@@ -131,7 +133,7 @@ def test_workers_shows_the_running_job_and_then_silence(qwp_cli, client, start_w
 
 def test_reclaim_takes_only_what_php_left(qwp_cli, client, redis_server, start_worker, store):
     ours = client.push("emails", "wait")
-    start_worker(handlers=WAITS)
+    start_worker(handlers=HANDLERS)
     wait_until(lambda: store.snapshot().queues["emails"].owned)
     fill(redis_server, "emails:processing", (entry(n) for n in range(600)))
 

@@ -44,17 +44,17 @@ def jobs(ids):
 
 @pytest.mark.parametrize("dry_run", [False, True])
 @pytest.mark.parametrize("taken", [1, 25, 350])
-def test_a_sweep_meets_each_entry_that_stays_once(failed, taken, dry_run):
-    there, met, gone = jobs(range(3000)), [], set()
-    chosen = set(random.Random(taken).sample(there, 1000))
-    failed.add(there)
+def test_a_sweep_visits_each_remaining_entry_exactly_once(failed, taken, dry_run):
+    initial, visited, gone = jobs(range(3000)), [], set()
+    chosen = set(random.Random(taken).sample(initial, 1000))
+    failed.add(initial)
 
-    _, steps = failed.sweep(lambda data: met.append(data) or data in chosen, dry_run)
+    _, steps = failed.sweep(lambda data: visited.append(data) or data in chosen, dry_run)
     for _ in steps:
         gone.update(failed.take_oldest(taken))
 
-    assert [data for data in met if data not in gone] == [d for d in there if d not in gone]
-    assert len(set(met)) == len(met)
+    assert [data for data in visited if data not in gone] == [d for d in initial if d not in gone]
+    assert len(set(visited)) == len(visited)
     assert dry_run or chosen.isdisjoint(failed.entries())
 
 
@@ -73,20 +73,20 @@ def test_a_delete_spares_jobs_that_fail_meanwhile(failed):
 
 @pytest.mark.parametrize("taken", [0, 150])
 def test_identical_entries_do_not_end_a_sweep(failed, taken):
-    [twin], others = jobs(["twin"]), jobs(range(10))
-    failed.add([twin] * 900 + others + [twin])
+    [duplicate], others = jobs(["twin"]), jobs(range(10))
+    failed.add([duplicate] * 900 + others + [duplicate])
 
-    _, steps = failed.sweep(lambda data: data != twin)
+    _, steps = failed.sweep(lambda data: data != duplicate)
     for number, _ in enumerate(steps):
         failed.take_oldest(taken * (number == 2))
 
-    assert failed.entries() == [twin] * (901 - taken)
+    assert failed.entries() == [duplicate] * (901 - taken)
 
 
 @pytest.mark.parametrize("taken", [0, 25, 400])
 def test_a_listing_has_each_entry_once(failed, taken):
-    there = jobs(range(2000)) if taken else jobs([0]) * 600
-    failed.add(there)
+    initial = jobs(range(2000)) if taken else jobs([0]) * 600
+    failed.add(initial)
 
     listed = []
     for data in failures.newest_first(failed.store, "emails", "failed"):
@@ -94,5 +94,5 @@ def test_a_listing_has_each_entry_once(failed, taken):
         if len(listed) % 300 == 0:
             failed.take_oldest(taken)
 
-    assert listed == there[::-1][: len(listed)]
+    assert listed == initial[::-1][: len(listed)]
     assert len(listed) >= len(failed.entries())

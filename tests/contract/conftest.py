@@ -1,3 +1,3 @@
-from tests.support.rig import rig
+from tests.support.harness import harness
 
-__all__ = ["rig"]
+__all__ = ["harness"]

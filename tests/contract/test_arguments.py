@@ -115,7 +115,7 @@ def test_a_client_takes_every_setting_as_a_keyword_and_checks_it():
         qwp.Client(concurency=2)
 
 
-def test_every_flag_of_php_is_accepted_and_beats_its_variable(rig, client, monkeypatch):
+def test_every_flag_of_php_is_accepted_and_beats_its_variable(harness, client, monkeypatch):
     flag_and_variable = {
         "queues": ("a", "b"),
         "consumer_name": ("emails-worker-01", "another"),
@@ -133,9 +133,9 @@ def test_every_flag_of_php_is_accepted_and_beats_its_variable(rig, client, monke
     client.push("a", "ok")
     client.push("b", "ok")
 
-    rig.burst(*flags, env=variables)
+    harness.run_burst(*flags, env=variables)
 
-    assert [run["queue"] for run in rig.runs()] == ["a"]
+    assert [run["queue"] for run in harness.runs()] == ["a"]
 
     # Most of them leave no trace in a short run, so also see what the command starts a worker with.
     started_with = []
@@ -207,13 +207,15 @@ def test_a_password_that_the_server_echoes_is_not_repeated(redis_server):
     assert PASSWORD not in str(raised.value)
 
 
-def test_the_password_reaches_neither_the_log_nor_redis(rig, client, redis_server):
-    rig.redis.execute_command("ACL", "SETUSER", "app", "on", f">{PASSWORD}", "~*", "+@all")
+def test_the_password_reaches_neither_the_log_nor_redis(harness, client, redis_server):
+    harness.redis.execute_command("ACL", "SETUSER", "app", "on", f">{PASSWORD}", "~*", "+@all")
     url = redis_server.url.replace("//", f"//app:{PASSWORD}@")
     client.push("q", "fail", max_attempts=1)
-    worker = rig.start("--log-level=debug", env={"QUEUE_REDIS_URL": url})
-    rig.wait_for(failed=1)
-    stored = repr([rig.jobs("failed"), *map(rig.redis.hgetall, rig.redis.keys("qwp:worker:*"))])
+    worker = harness.start("--log-level=debug", env={"QUEUE_REDIS_URL": url})
+    harness.wait_for(failed=1)
+    stored = repr(
+        [harness.jobs("failed"), *map(harness.redis.hgetall, harness.redis.keys("qwp:worker:*"))]
+    )
 
     redis_server.stop()
 
@@ -246,5 +248,5 @@ def test_latin_1_on_the_command_line_exits_2_with_the_cause(qwp_cli, arguments):
         ("redis://redis.shop.svc.:7000", "redis.shop.svc.:7000"),
     ],
 )
-def test_where_a_url_points(url, place):
+def test_the_host_or_socket_is_read_from_urls_with_unusual_characters(url, place):
     assert Store(load({"redis_url": url}, {})).address == place

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from tests.support.rig import entry
+from tests.support.harness import entry
 
 
-def test_a_map_in_a_module_takes_handlers_of_one_or_two_arguments(rig, qwp_cli):
-    (rig.folder / "shop").mkdir()
-    (rig.folder / "shop/jobs.py").write_text("""if True:
+def test_a_map_in_a_module_takes_handlers_of_one_or_two_arguments(harness, qwp_cli):
+    (harness.folder / "shop").mkdir()
+    (harness.folder / "shop/jobs.py").write_text("""if True:
         import json
 
         class Simulation:
@@ -23,7 +23,7 @@ def test_a_map_in_a_module_takes_handlers_of_one_or_two_arguments(rig, qwp_cli):
         HANDLERS = {"one": Simulation.run, "two": both}
     """)
     second = entry("b", "two", payload={"n": 2}, tenant="eu")
-    rig.redis.lpush("queue:q:pending", entry("a", "one", payload={"n": 1}), second)
+    harness.redis.lpush("queue:q:pending", entry("a", "one", payload={"n": 1}), second)
 
     done = qwp_cli("worker", "--burst", "--handlers=shop.jobs")
 
@@ -33,30 +33,32 @@ def test_a_map_in_a_module_takes_handlers_of_one_or_two_arguments(rig, qwp_cli):
     ]
 
 
-def test_a_handler_that_changes_its_payload_is_retried_with_the_original(rig, client, start_worker):
+def test_a_handler_that_changes_its_payload_is_retried_with_the_original(
+    harness, client, start_worker
+):
     client.push("q", "spoil", {"items": [1, 2]}, max_attempts=2)
     handlers = "HANDLERS = {'spoil': lambda payload: payload['items'].pop() / 0}"
 
     assert start_worker("--burst", handlers=handlers).wait() == 0
 
-    assert rig.jobs("failed")[0]["payload"] == {"items": [1, 2]}
+    assert harness.jobs("failed")[0]["payload"] == {"items": [1, 2]}
 
 
-def test_a_handler_pushes_to_the_queues_of_its_workers_flags(rig, start_worker):
-    rig.redis.rpush("shop:queue:q:pending", entry("a", "chain"))
-    rig.redis.rpush("shop:queue:next:pending", entry("earlier"))
+def test_a_handler_pushes_to_the_queues_of_its_workers_flags(harness, start_worker):
+    harness.redis.rpush("shop:queue:q:pending", entry("a", "chain"))
+    harness.redis.rpush("shop:queue:next:pending", entry("earlier"))
     handlers = "import qwp\nHANDLERS = {'chain': lambda payload: qwp.push('next', 'follow_up')}"
     flags = "--burst", "--queues=q", "--key-prefix=shop:", "--push-side=right"
 
     assert start_worker(*flags, handlers=handlers).wait() == 0
 
-    waiting = map(json.loads, rig.redis.lrange("shop:queue:next:pending", 0, -1))
+    waiting = map(json.loads, harness.redis.lrange("shop:queue:next:pending", 0, -1))
     assert [job["job"] for job in waiting] == ["ok", "follow_up"]
 
 
-def test_a_file_saved_on_windows_and_named_like_a_standard_module_loads(rig, client, qwp_cli):
+def test_a_file_saved_on_windows_and_named_like_a_standard_module_loads(harness, client, qwp_cli):
     source = "import queue\r\nHANDLERS = {'olá': lambda payload: queue.Queue()}\r\n"
-    (rig.folder / "queue.py").write_bytes(source.encode("utf-8-sig"))
+    (harness.folder / "queue.py").write_bytes(source.encode("utf-8-sig"))
     client.push("q", "olá")
 
     assert qwp_cli("worker", "--burst", "--handlers=queue.py").returncode == 0
@@ -77,8 +79,8 @@ def test_a_file_saved_on_windows_and_named_like_a_standard_module_loads(rig, cli
     ],
     ids=["import", "empty", "not callable", "name", "arguments", "timeout", "php"],
 )
-def test_unusable_handlers_are_refused_with_the_cause(rig, qwp_cli, name, source, cause):
-    (rig.folder / name).write_text(source)
+def test_unusable_handlers_are_refused_with_the_cause(harness, qwp_cli, name, source, cause):
+    (harness.folder / name).write_text(source)
 
     done = qwp_cli("worker", "--burst", f"--handlers={name}")
 
@@ -96,9 +98,9 @@ def test_unusable_handlers_are_refused_with_the_cause(rig, qwp_cli, name, source
         (".jobs", "there is no file at"),
     ],
 )
-def test_what_is_neither_a_file_nor_a_module_is_refused(rig, qwp_cli, given, cause):
-    (rig.folder / "shop").mkdir()
-    (rig.folder / "shop/jobs.py").write_text("HANDLERS = {'a': print}")
+def test_what_is_neither_a_file_nor_a_module_is_refused(harness, qwp_cli, given, cause):
+    (harness.folder / "shop").mkdir()
+    (harness.folder / "shop/jobs.py").write_text("HANDLERS = {'a': print}")
 
     done = qwp_cli("worker", "--burst", f"--handlers={given}")
 

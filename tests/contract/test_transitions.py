@@ -20,11 +20,11 @@ from qwp.store.failed import Move
 QUEUES = "a", "b"
 WORKERS = "w1", "w2"
 MAX_LEN = 4
-FAR = 10_000  # seconds: nothing comes due, or lapses, unless a rule says so
+FAR_FUTURE = 10_000  # seconds: nothing comes due, or lapses, unless a rule says so
 
 queues = strategies.sampled_from(QUEUES)
 workers = strategies.sampled_from(WORKERS)
-delays = strategies.sampled_from([0, 0, FAR])
+delays = strategies.sampled_from([0, 0, FAR_FUTURE])
 endings = strategies.sampled_from(["fail", "done", "retry", "retry later", "release", "forward"])
 
 
@@ -32,18 +32,18 @@ def id_of(data):
     return json.loads(data)["id"]
 
 
-class Executor:
+class SimulatedExecutor:
     """What an executor remembers."""
 
     def __init__(self, store, worker, number):
         self.number, self.exchange = number, store.exchange(worker, number)
-        self.tokens_start = f"{worker}:{number}:"
+        self.token_prefix = f"{worker}:{number}:"
         self.running = {}  # token -> (queue, data)
         self.unsent = []
         self.awaits_reply = False
 
 
-class Queue(stateful.RuleBasedStateMachine):
+class QueueModel(stateful.RuleBasedStateMachine):
     def __init__(self, redis, store, side):
         super().__init__()
         redis.flushall()
@@ -55,14 +55,16 @@ class Queue(stateful.RuleBasedStateMachine):
         self.accepted = 0
         self.paused, self.lapsed = set(), set()
         self.numbers = itertools.count(1)
-        self.executors = {name: Executor(store, name, next(self.numbers)) for name in WORKERS}
+        self.executors = {
+            name: SimulatedExecutor(store, name, next(self.numbers)) for name in WORKERS
+        }
         for name in WORKERS:
             self.beat(name)
 
-    def arrive(self, queue, job_id, delay):
+    def enqueue_in_model(self, queue, job_id, delay):
         self.places[queue, "delayed" if delay else "pending"].append(job_id)
 
-    def settle(self, settlement):
+    def settle_in_model(self, settlement):
         """Apply it to the model. Returns whether its token still owned a job."""
         if settlement.token not in self.owners:
             return False
@@ -76,12 +78,12 @@ class Queue(stateful.RuleBasedStateMachine):
         elif settlement.action == "release":
             self.places[queue, "pending"].insert(0, job_id)
         else:
-            self.arrive(settlement.target or queue, job_id, settlement.delay)
+            self.enqueue_in_model(settlement.target or queue, job_id, settlement.delay)
         return True
 
     def release(self, owned):
         settlements = [Settlement(job.queue, job.token, "release") for job in owned]
-        assert all(map(self.settle, settlements))
+        assert all(map(self.settle_in_model, settlements))
         for _ in range(2):  # as after a lost reply
             self.store.workers.settle(settlements)
 
@@ -91,7 +93,7 @@ class Queue(stateful.RuleBasedStateMachine):
         self.store.pushes.send(queue, [data for _, data in made], delay)
         self.accepted += count
         for job_id, _ in made:
-            self.arrive(queue, job_id, delay)
+            self.enqueue_in_model(queue, job_id, delay)
 
     @stateful.rule(queue=queues)
     def push_identical_bytes_as_php_could(self, queue):
@@ -112,13 +114,13 @@ class Queue(stateful.RuleBasedStateMachine):
             queue, data = executor.running.pop(token)
             action, _, later = ending.partition(" ")
             target = QUEUES[queue == "a"] if action == "forward" else ""
-            delay = FAR if later else 0
+            delay = FAR_FUTURE if later else 0
             executor.unsent.append(Settlement(queue, token, action, data.decode(), delay, target))
 
         exchange = copy.copy(executor.exchange) if lose_reply else executor.exchange
         reply, entries = exchange.call(executor.unsent, want)
 
-        late = [each.token for each in executor.unsent if not self.settle(each)]
+        late = [each.token for each in executor.unsent if not self.settle_in_model(each)]
         assert executor.awaits_reply or sorted(reply.refused) == sorted(late)
         may_reserve = not executor.awaits_reply and worker not in self.lapsed
         runnable = sum(len(self.places[q, "pending"]) for q in QUEUES if q not in self.paused)
@@ -135,7 +137,7 @@ class Queue(stateful.RuleBasedStateMachine):
         if not lose_reply:
             executor.unsent = []
             executor.running |= taken
-            assert set(self.tokens_of(executor.tokens_start)) <= set(executor.running)
+            assert set(self.tokens_of(executor.token_prefix)) <= set(executor.running)
 
     @stateful.rule(worker=workers, finished=strategies.lists(endings, min_size=3, max_size=3))
     def work_for_a_while(self, worker, finished):
@@ -169,10 +171,10 @@ class Queue(stateful.RuleBasedStateMachine):
     def crash_the_executor(self, worker):
         dead = self.executors[worker]
         owned = self.store.workers.retire(worker, dead.number)
-        assert sorted(job.token for job in owned) == self.tokens_of(dead.tokens_start)
+        assert sorted(job.token for job in owned) == self.tokens_of(dead.token_prefix)
         self.release(owned)
         assert dead.exchange.call([], 5)[1] == []  # a call that was still on its way
-        self.executors[worker] = Executor(self.store, worker, next(self.numbers))
+        self.executors[worker] = SimulatedExecutor(self.store, worker, next(self.numbers))
         self.beat(worker)
 
     @stateful.rule(queue=queues)
@@ -182,22 +184,24 @@ class Queue(stateful.RuleBasedStateMachine):
         for score, data in enumerate(waiting[:2], 1):
             self.redis.zadd(key, {data: score})
             self.places[queue, "delayed"].remove(id_of(data))
-            self.arrive(queue, id_of(data), 0)
+            self.enqueue_in_model(queue, id_of(data), 0)
         self.store.queues.promote(QUEUES)
 
     def queues_holding(self, kind):
         return [queue for queue in QUEUES if self.places[queue, kind]]
 
     @stateful.precondition(lambda self: self.queues_holding("failed"))
-    @stateful.rule(delay=delays, limit=strategies.integers(1, 3), most=strategies.integers(0, 1))
-    def requeue_failed(self, delay, limit, most):
+    @stateful.rule(
+        delay=delays, limit=strategies.integers(1, 3), max_requeues=strategies.integers(0, 1)
+    )
+    def requeue_failed(self, delay, limit, max_requeues):
         queue = self.queues_holding("failed")[0]
 
         def choose(data):
             job_id = self.places[queue, "failed"].pop(0)
             assert job_id == id_of(data)
-            if again := retry.requeued(data, delay, max_requeues=most):
-                self.arrive(queue, job_id, delay)
+            if again := retry.requeued(data, delay, max_requeues=max_requeues):
+                self.enqueue_in_model(queue, job_id, delay)
                 return Move("retry", *again)
             self.totals[queue, "exhausted"] += 1
             self.places[queue, "exhausted"].append(job_id)
@@ -223,7 +227,7 @@ class Queue(stateful.RuleBasedStateMachine):
         if delete:
             self.totals[queue, "deleted"] += 1
         else:
-            self.arrive(queue, job_id, 0)
+            self.enqueue_in_model(queue, job_id, 0)
 
     @stateful.rule(queue=queues)
     def trim(self, queue):
@@ -264,7 +268,7 @@ class Queue(stateful.RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
-def test_no_walk_loses_strands_or_doubles_a_job(redis_server, side):
+def test_no_sequence_of_transitions_loses_or_repeats_a_job_or_leaves_it_stuck(redis_server, side):
     trimming = {"max_len": MAX_LEN, "trim_every": 1, "trim_overflow_pct": 0}
     given = {"redis_url": redis_server.url, "queues": QUEUES, "push_side": side, "lease": 3600}
     store = Store(load(given | trimming, environ={}))
@@ -279,7 +283,7 @@ def test_no_walk_loses_strands_or_doubles_a_job(redis_server, side):
 
     @hypothesis.seed(20260110)
     def machine():
-        return Queue(redis_server.client, store, side)
+        return QueueModel(redis_server.client, store, side)
 
     stateful.run_state_machine_as_test(machine, settings=walks)
     store.close()

@@ -16,27 +16,27 @@ def keys(listing):
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
-def test_it_follows_any_changes_to_the_list(redis_server, side):
-    chance, redis = random.Random(side), redis_server.client
+def test_the_index_follows_random_changes_to_the_list(redis_server, side):
+    rng, redis = random.Random(side), redis_server.client
     store = Store(load({"redis_url": redis_server.url, "push_side": side}, environ={}))
     index, model, made = FailureIndex(store, limit=2500), [], 0
     for _ in range(60):
-        new = [entry(made + n).encode() for n in range(chance.choice([1, 3, 40, 700]))]
-        new += [b"the same bytes"] * chance.choice([0, 0, 0, 2, 300])
+        new = [entry(made + n).encode() for n in range(rng.choice([1, 3, 40, 700]))]
+        new += [b"the same bytes"] * rng.choice([0, 0, 0, 2, 300])
         made += len(new)
         (redis.lpush if side == "left" else redis.rpush)(KEY, *new)
         model += new
-        for gone in chance.sample(model, min(chance.choice([0, 1, 1, 5, 60]), len(model))):
+        for gone in rng.sample(model, min(rng.choice([0, 1, 1, 5, 60]), len(model))):
             redis.lrem(KEY, -1 if side == "left" else 1, gone)
             model.remove(gone)
-        if oldest := chance.choice([0, 0, 25, 400]):
+        if oldest := rng.choice([0, 0, 25, 400]):
             (redis.rpop if side == "left" else redis.lpop)(KEY, oldest)
             del model[:oldest]
 
         listing = index.current("emails", "failed")
         assert keys(listing) == [failures.key_of(data) for data in model[-2500:]]
         assert listing.skipped == max(len(model) - 2500, 0)
-        for data in chance.sample(model[-2500:], min(len(model), 1)):
+        for data in rng.sample(model[-2500:], min(len(model), 1)):
             [found] = index.fetch("emails", "failed", [failures.key_of(data)])
             assert found.data == model[found.position] == data
     store.close()

@@ -122,7 +122,7 @@ def test_without_a_password_only_loopback_names_are_served(visit, host, status):
     assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
 
 
-def test_odd_addresses_get_a_plain_answer(visit):
+def test_wrong_url_parameters_get_a_readable_page(visit):
     visitor = visit()
     for page in "0", "-3", "x", "9" * 30:
         assert "send_invoice" in visitor.get(f"/failed?queue=emails&page={page}").text
@@ -130,13 +130,13 @@ def test_odd_addresses_get_a_plain_answer(visit):
     assert "no longer in failed" in visitor.get("/job?queue=emails&key=0").text
 
 
-def test_another_address_needs_a_password(start_dashboard):
+def test_listening_beyond_loopback_needs_a_password(start_dashboard):
     dashboard = start_dashboard("--host=0.0.0.0", password=" ")
     assert dashboard.process.wait(60) == 2
     assert "set QUEUE_DASHBOARD_PASSWORD" in dashboard.log
 
 
-def test_a_port_that_is_taken(start_dashboard, redis_server):
+def test_a_port_that_is_taken_is_an_error(start_dashboard, redis_server):
     dashboard = start_dashboard(f"--port={redis_server.port}")
     assert dashboard.process.wait(60) == 1
     assert "already in use" in dashboard.log

@@ -177,7 +177,7 @@ def test_delete_one_some_and_all_that_were_shown(page, url, redis_server, store)
     assert ids_in(redis_server, "emails:exhausted") == ["late"]
 
 
-def test_a_refresh_keeps_typing_and_ticks(page, url, redis_server, store):
+def test_a_refresh_keeps_typed_text_and_checked_boxes(page, url, redis_server, store):
     fill(redis_server, "emails:failed", [entry("a")])
     open_failed(page, url, store)
     page.get_by_label("Job name").fill("half typ")
@@ -224,7 +224,9 @@ def test_sign_in_and_delete_by_keyboard_alone(page, start_dashboard, redis_serve
     assert "guess" not in dashboard.log
 
 
-def test_outages_show_and_pass(page, start_dashboard, client, redis_server):
+def test_an_outage_is_shown_and_the_page_recovers_after_it(
+    page, start_dashboard, client, redis_server
+):
     dashboard = start_dashboard()
     client.push("emails", "quick")
     page.goto(dashboard.url)

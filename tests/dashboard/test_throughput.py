@@ -16,11 +16,11 @@ def test_rates_are_per_second_for_one_queue_or_all():
     assert (rate(taken, "a").processed, rate(taken).processed) == (10, 11)
 
 
-def test_a_reset_or_newly_found_counter_is_no_spike():
+def test_a_reset_or_newly_found_counter_causes_no_spike():
     assert rate(samples((10, {"a": 500}), (12, {"a": 0, "old": 10**6}))).processed == 0
 
 
-def test_an_outage_is_a_gap_and_the_axis_is_round():
+def test_an_outage_leaves_a_gap_and_the_axis_ends_at_a_round_number():
     times = [*range(1000, 1020, 2), *range(1100, 1120, 2)]
     drawn = plot(samples(*((now, {"a": 53 * now}) for now in times)), 1118, 300, None)
     assert drawn.top == 60

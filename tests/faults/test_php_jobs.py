@@ -8,13 +8,13 @@ import subprocess
 import pytest
 
 import qwp
-from tests.support.rig import PHP_EXAMPLES, entry
+from tests.support.harness import PHP_EXAMPLES, entry
 from tests.support.tools import find
 
 AUTO_RETRY = "--auto-retry-failed=1", "--failed-retry-every=0.1", "--failed-retry-delay=0"
 
 
-def test_the_example_producer_feeds_the_bundled_handlers(rig, redis_server, start_worker):
+def test_the_example_producer_feeds_the_bundled_handlers(harness, redis_server, start_worker):
     pushed = subprocess.run(
         [find("php"), PHP_EXAMPLES / "push.php", "q", "write_content_log", '{"content": "Olá"}'],
         env=os.environ | {"REDIS_HOST": "127.0.0.1", "REDIS_PORT": str(redis_server.port)},
@@ -26,21 +26,21 @@ def test_the_example_producer_feeds_the_bundled_handlers(rig, redis_server, star
     worker = start_worker("--burst")
 
     assert worker.wait() == 0
-    assert rig.view().processed_total == 1
+    assert harness.view().processed_total == 1
     assert "Olá" in worker.log
     assert pushed.stdout.strip() in worker.log
 
 
-def test_an_empty_payload_is_a_dict_and_a_list_stays_a_list(rig):
-    rig.php("queue_push($redis, 'q', 'ok'); queue_push($redis, 'q', 'ok', [1, 'two', []]);")
-    assert rig.jobs("pending")[0]["payload"] == []
+def test_an_empty_payload_is_a_dict_and_a_list_stays_a_list(harness):
+    harness.php("queue_push($redis, 'q', 'ok'); queue_push($redis, 'q', 'ok', [1, 'two', []]);")
+    assert harness.jobs("pending")[0]["payload"] == []
 
-    rig.burst()
+    harness.run_burst()
 
-    assert [run["payload"] for run in rig.runs()] == [{}, [1, "two", []]]
+    assert [run["payload"] for run in harness.runs()] == [{}, [1, "two", []]]
 
 
-def test_values_survive_every_retry_and_requeue(rig, qwp_cli):
+def test_values_survive_every_retry_and_requeue(harness, qwp_cli):
     original = """$job = [
         'id' => 'a', 'queue' => 'q', 'job' => 'fail', 'attempts' => 0, 'max_attempts' => 2,
         'payload' => [
@@ -50,20 +50,20 @@ def test_values_survive_every_retry_and_requeue(rig, qwp_cli):
         ],
         'trace' => ['span' => PHP_INT_MAX, 'tags' => [], 'bag' => new stdClass],
     ];"""
-    rig.php(original + "$redis->lPush('queue:q:pending', json_encode($job));")
-    written = rig.redis.lindex("queue:q:pending", 0)
+    harness.php(original + "$redis->lPush('queue:q:pending', json_encode($job));")
+    written = harness.redis.lindex("queue:q:pending", 0)
     assert rb"\/" in written
     assert rb"\u00e7" in written
-    [sent] = rig.jobs("pending")
+    [sent] = harness.jobs("pending")
 
-    rig.start(*AUTO_RETRY, "--failed-retry-max-requeues=1")
-    rig.wait_for(exhausted_total=1)
+    harness.start(*AUTO_RETRY, "--failed-retry-max-requeues=1")
+    harness.wait_for(exhausted_total=1)
     assert qwp_cli("failed", "retry", "q", "--exhausted").returncode == 0
-    rig.wait_for(exhausted_total=2)
+    harness.wait_for(exhausted_total=2)
 
-    seen = [(run["payload"], run["raw"]["trace"]) for run in rig.runs()]
+    seen = [(run["payload"], run["raw"]["trace"]) for run in harness.runs()]
     assert seen == [(sent["payload"], sent["trace"])] * 8
-    before, after = rig.php(
+    before, after = harness.php(
         original
         + """$kept = json_decode($redis->lIndex('queue:q:exhausted', 0));
         echo json_encode([
@@ -74,8 +74,8 @@ def test_values_survive_every_retry_and_requeue(rig, qwp_cli):
     assert after == before
 
 
-def test_numbers_as_text_and_dates_are_read_alike(rig):
-    rig.php("""
+def test_numbers_as_text_and_dates_are_read_alike(harness):
+    harness.php("""
         $moment = 1767225600;
         date_default_timezone_set('UTC');
         $forms = [[5, 768, $moment], ['5', '768', "$moment"], [5.0, 768, date('c', $moment)],
@@ -87,15 +87,15 @@ def test_numbers_as_text_and_dates_are_read_alike(rig):
             ], JSON_PRESERVE_ZERO_FRACTION));
         }""")
 
-    rig.burst()
+    harness.run_burst()
 
-    read = [(run["max_attempts"], run["system_id"], run["created_at"]) for run in rig.runs()]
+    read = [(run["max_attempts"], run["system_id"], run["created_at"]) for run in harness.runs()]
     assert read == [(5, "768", 1767225600)] * 25
-    assert [job["attempts"] for job in rig.jobs("failed")] == [5] * 5
+    assert [job["attempts"] for job in harness.jobs("failed")] == [5] * 5
 
 
-def test_unreadable_entries_are_kept_with_their_bytes_and_a_reason(rig, qwp_cli):
-    rig.php("""
+def test_unreadable_entries_are_kept_with_their_bytes_and_a_reason(harness, qwp_cli):
+    harness.php("""
         $key = 'queue:q:pending';
         $json = json_encode(['id' => 'a', 'job' => 'ok', 'payload' => []]);
         $redis->lPush($key, json_encode(['name' => "Gon\\xe7alo"]));
@@ -106,14 +106,14 @@ def test_unreadable_entries_are_kept_with_their_bytes_and_a_reason(rig, qwp_cli)
             $redis->setOption(Redis::OPT_SERIALIZER, constant("Redis::SERIALIZER_$name"));
             $redis->lPush($key, $json);
         }""")
-    written = rig.redis.lrange("queue:q:pending", 0, -1)[::-1]
-    last = rig.php("echo json_encode(queue_push($redis, 'q', 'ok'));")
+    written = harness.redis.lrange("queue:q:pending", 0, -1)[::-1]
+    last = harness.php("echo json_encode(queue_push($redis, 'q', 'ok'));")
 
-    rig.start(*AUTO_RETRY)
-    rig.wait_for(exhausted=7, processed_total=1)
+    harness.start(*AUTO_RETRY)
+    harness.wait_for(exhausted=7, processed_total=1)
     qwp_cli("failed", "retry", "q", "--exhausted")
 
-    kept = rig.php("""echo json_encode(array_map(
+    kept = harness.php("""echo json_encode(array_map(
         fn ($entry) => json_decode($entry, flags: JSON_THROW_ON_ERROR),
         array_reverse($redis->lRange('queue:q:exhausted', 0, -1))));""")
     assert written == [
@@ -123,40 +123,42 @@ def test_unreadable_entries_are_kept_with_their_bytes_and_a_reason(rig, qwp_cli)
     serializers = "PHP serializer", "igbinary serializer", "JSON serializer"
     for job, reason in zip(kept, reasons + serializers, strict=True):
         assert reason in job["last_error"]
-    assert rig.ran() == [last]
-    assert rig.view().failed_total == 7
+    assert harness.run_ids() == [last]
+    assert harness.view().failed_total == 7
 
 
 @pytest.mark.parametrize(
     "created_at", ["1e999", "NaN", "-1" + "0" * 400, '"soon"', "[]"], ids=range(5)
 )
-def test_an_absurd_created_at_does_not_blind_a_look_at_the_queues(rig, created_at):
-    rig.redis.lpush("queue:q:pending", f'{{"job": "ok", "created_at": {created_at}}}')
+def test_an_absurd_created_at_does_not_break_the_snapshot(harness, created_at):
+    harness.redis.lpush("queue:q:pending", f'{{"job": "ok", "created_at": {created_at}}}')
 
-    view = rig.view()
+    view = harness.view()
 
     assert (view.pending, view.oldest_wait, view.error) == (1, 0, None)
 
 
-def test_absurd_fields_do_not_crash_the_executor(rig):
+def test_absurd_fields_do_not_crash_the_executor(harness):
     oddities = [None, True, -(10**400), 10**400, 1.5, "", "x", [], {"a": 1}]
     fields = "id", "queue", "payload", "attempts", "max_attempts", "created_at", "failed_requeues"
     for field in fields:
         for value in oddities:
-            rig.redis.lpush("queue:q:pending", entry("a", "permanent", **{field: value}))
+            harness.redis.lpush("queue:q:pending", entry("a", "permanent", **{field: value}))
 
-    rig.start(*AUTO_RETRY, "--failed-retry-max-requeues=0", "--log-format=json")
+    harness.start(*AUTO_RETRY, "--failed-retry-max-requeues=0", "--log-format=json")
 
-    rig.wait_for(exhausted=len(fields) * len(oddities))
-    assert len({run["pid"] for run in rig.runs()}) == 1
+    harness.wait_for(exhausted=len(fields) * len(oddities))
+    assert len({run["pid"] for run in harness.runs()}) == 1
 
 
-def test_a_name_with_a_colon_and_a_queue_with_only_delayed_jobs_are_discovered(rig):
-    rig.start().wait_ready()
+def test_a_name_with_a_colon_and_a_queue_with_only_delayed_jobs_are_discovered(harness):
+    harness.start().wait_ready()
 
-    rig.php("queue_push($redis, 'billing:eu', 'ok'); queue_push($redis, 'later', 'ok', [], 3, 1);")
+    harness.php(
+        "queue_push($redis, 'billing:eu', 'ok'); queue_push($redis, 'later', 'ok', [], 3, 1);"
+    )
 
-    assert {run["queue"] for run in rig.wait_runs(2)} == {"billing:eu", "later"}
+    assert {run["queue"] for run in harness.wait_for_runs(2)} == {"billing:eu", "later"}
 
 
 @pytest.mark.parametrize(
@@ -164,19 +166,19 @@ def test_a_name_with_a_colon_and_a_queue_with_only_delayed_jobs_are_discovered(r
     [(math.nan, "NaN"), ([{"x": -math.inf}], "Infinity"), ("\ud800", "surrogate")],
     ids=["nan", "infinity", "surrogate"],
 )
-def test_a_push_refuses_what_php_could_not_read(rig, client, value, cause):
+def test_a_push_refuses_what_php_could_not_read(harness, client, value, cause):
     with pytest.raises(qwp.InvalidJobError, match=cause):
         client.push("q", "ok", {"value": value})
 
-    assert rig.redis.dbsize() == 0
+    assert harness.redis.dbsize() == 0
 
 
-def test_php_reads_what_we_push(rig, client):
+def test_php_reads_what_we_push(harness, client):
     payload = {"name": "Gonçalo 😀", "big": 9007199254740993, "none": None, "path": "a/b\\c\n"}
     now = client.push("q", "ok", payload, 5)
     later = client.push("q", "ok", payload, 5, 30)
 
-    jobs, early = rig.php("""
+    jobs, early = harness.php("""
         $due = fn ($in) => $redis->zRangeByScore('queue:q:delayed', '0', strval(time() + $in));
         $entries = [$redis->rPopLPush('queue:q:pending', 'queue:q:processing'), ...$due(31)];
         echo json_encode([array_map(fn ($it) => json_decode($it, true), $entries), $due(-30)]);
@@ -184,6 +186,6 @@ def test_php_reads_what_we_push(rig, client):
 
     assert early == []
     for job, job_id in zip(jobs, (now, later), strict=True):
-        assert 0 <= rig.now() - job.pop("created_at") < 120
+        assert 0 <= harness.now() - job.pop("created_at") < 120
         fields = {"queue": "q", "job": "ok", "payload": payload, "attempts": 0, "max_attempts": 5}
         assert job == {"id": job_id, **fields}

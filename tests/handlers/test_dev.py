@@ -52,14 +52,14 @@ class Dev:
     def url(self):
         return wait_until(lambda: re.search(r"QUEUE_REDIS_URL=(\S+)\n", self.log))[1]
 
-    def expect(self, text, times=1):
+    def wait_for_log(self, text, times=1):
         wait_until(lambda: self.log.count(text) >= times, what=text)
 
     def push(self, job, **payload):
         with qwp.Client(self.url) as client:
             client.push("default", job, payload)
 
-    def family(self):
+    def descendants(self):
         return [child.pid for child in psutil.Process(self.process.pid).children(recursive=True)]
 
 
@@ -85,13 +85,13 @@ def project(tmp_path):
     return tmp_path
 
 
-def test_in_an_empty_folder_what_it_prints_works(start_dev, tmp_path, redis_server):
+def test_in_an_empty_folder_the_printed_instructions_work(start_dev, tmp_path, redis_server):
     dev = start_dev(QUEUE_REDIS_URL=redis_server.url, QUEUE_REDIS_PASSWORD="of-another-redis")
-    dev.expect("worker ready")
+    dev.wait_for_log("worker ready")
     printed = re.search(r"export .*\n +qwp push .*\n", dev.log)[0]
     path = f"{Path(QWP).parent}:/usr/bin:/bin"
     subprocess.run(["sh", "-ec", printed], env=clean_environment(PATH=path), check=True)
-    dev.expect("content=Hello")
+    dev.wait_for_log("content=Hello")
     assert redis_server.client.dbsize() == 0
 
     assert f"Dashboard  http://127.0.0.1:{dev.port}" in dev.log
@@ -102,62 +102,62 @@ def test_in_an_empty_folder_what_it_prints_works(start_dev, tmp_path, redis_serv
 
     (tmp_path / "words.py").write_text("WORD = 'new'")
     (tmp_path / "handlers.py").write_text(HANDLERS)
-    dev.expect("worker ready", 2)
+    dev.wait_for_log("worker ready", 2)
     dev.push("say", n=1)
-    dev.expect("said new 1")
+    dev.wait_for_log("said new 1")
 
-    family = dev.family()
+    descendants = dev.descendants()
     dev.process.send_signal(signal.SIGINT)
     assert dev.process.wait(60) == 0
-    wait_until(lambda: all(map(has_ended, family)))
+    wait_until(lambda: all(map(has_ended, descendants)))
     assert not list(tmp_path.glob("qwp-dev-*"))
 
 
 def test_it_survives_a_syntax_error_and_a_restart(start_dev, project, qwp_cli):
     dev = start_dev()
-    dev.expect("worker ready")
+    dev.wait_for_log("worker ready")
     dev.push("say", n=1)
-    dev.expect("said one 1")
+    dev.wait_for_log("said one 1")
 
     (project / "words.py").write_text("WORD = 'two")
-    dev.expect("SyntaxError")
-    dev.expect("it starts again when you save")
+    dev.wait_for_log("SyntaxError")
+    dev.wait_for_log("it starts again when you save")
     dev.push("say", n=2)
     (project / "words.py").write_text("WORD = 'two'")
-    dev.expect("said two 2")
+    dev.wait_for_log("said two 2")
 
-    dev.expect("worker ready", 2)
+    dev.wait_for_log("worker ready", 2)
     qwp_cli("worker", "--restart", env={"QUEUE_REDIS_URL": dev.url})
-    dev.expect("worker ready", 3)
+    dev.wait_for_log("worker ready", 3)
 
 
 def test_neither_a_reload_nor_ctrl_c_interrupts_a_job(start_dev, project):
     dev = start_dev("--handlers=handlers")
     dev.push("hold")
-    dev.expect("holding")
+    dev.wait_for_log("holding")
     (project / "words.py").write_text("WORD = 'two'")
-    dev.expect("reloading")
+    dev.wait_for_log("reloading")
     dev.push("say", n=1)
-    dev.expect("said two 1")
+    dev.wait_for_log("said two 1")
 
     dev.process.send_signal(signal.SIGINT)
-    dev.expect("Waiting for the running jobs")
+    dev.wait_for_log("Waiting for the running jobs")
     (project / "release").touch()
     assert dev.process.wait(60) == 0
     assert (dev.log.count("holding"), dev.log.count("released one")) == (1, 1)
 
 
-def test_killed_it_leaves_nothing_running(start_dev, tmp_path):
+def test_killing_qwp_dev_leaves_no_process_running(start_dev, tmp_path):
     (tmp_path / "valkey-server").symlink_to(find("valkey-server"))
     dev = start_dev(PATH=str(tmp_path))
-    dev.expect("worker ready")
-    family = dev.family()
-    assert any("valkey" in psutil.Process(pid).name() for pid in family)
+    dev.wait_for_log("worker ready")
+    descendants = dev.descendants()
+    assert any("valkey" in psutil.Process(pid).name() for pid in descendants)
     dev.process.kill()
-    wait_until(lambda: all(map(has_ended, family)))
+    wait_until(lambda: all(map(has_ended, descendants)))
 
 
-def test_what_stops_it_from_starting_is_one_line(qwp_cli, tmp_path):
+def test_a_failure_to_start_gives_a_one_line_error(qwp_cli, tmp_path):
     no_redis = qwp_cli("dev", env={"PATH": str(tmp_path)})
     with socket.create_server(("127.0.0.1", 0)) as taken:
         no_port = qwp_cli("dev", f"--port={taken.getsockname()[1]}")

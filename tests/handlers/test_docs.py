@@ -21,7 +21,7 @@ def unpack(page, folder):
     return "".join(blocks(page, "sh"))
 
 
-def test_the_handlers_page(shell, tmp_path, client):
+def test_the_examples_of_the_handlers_page_run(shell, tmp_path, client):
     assert "report 987 written" in shell(unpack("docs/handlers.md", tmp_path))
     assert "2 passed" in shell("python -m pytest -p no:cacheprovider test_handlers.py")
     assert shell("python produce.py") == "1 0\n"
@@ -30,7 +30,7 @@ def test_the_handlers_page(shell, tmp_path, client):
     assert client.processed_total("reports") == 4
 
 
-def test_the_email_page(shell, tmp_path, client, smtp):
+def test_the_examples_of_the_email_page_run(shell, tmp_path, client, smtp):
     shell(unpack("docs/email.md", tmp_path))
     (tmp_path / "billing.py").write_text("issue_invoice = str.encode\nsign_pdf = bytes.upper")
     struct = {"from": "a@example.com", "to": "b@example.com", "subject": "", "text": "Hi"}

@@ -85,7 +85,7 @@ def test_without_a_folder_no_file_is_read(smtp, send, folder, monkeypatch):
     assert not smtp.offered
 
 
-def test_missing_special_and_huge_files(smtp, send, folder):
+def test_missing_special_and_huge_files_are_refused(smtp, send, folder):
     os.mkfifo(folder / "pipe")
     for name in ("absent.pdf", "pipe"):
         with pytest.raises(qwp.QueueError, match=f"'{name}' is not a file"):

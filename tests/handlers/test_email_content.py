@@ -42,7 +42,7 @@ def test_every_field_arrives_with_its_accents(smtp, send):
     assert message.get_body(["html"]).get_content().strip() == struct["html"]
 
 
-def test_html_alone_and_bcc_alone(smtp, send):
+def test_a_mail_may_have_only_html_and_only_bcc(smtp, send):
     send({"to": [], "bcc": "rui@example.com", "text": None, "html": "<b>Hi</b>"})
     assert smtp.inbox[0].recipients == ["rui@example.com"]
     assert smtp.inbox[0].message["To"] == "undisclosed-recipients:;"
@@ -63,7 +63,7 @@ def test_addresses_as_producers_write_them(smtp, send):
     assert [m.recipients for m in smtp.inbox] == [["a@example.com", "b@example.com"]] * len(forms)
 
 
-def test_a_domain_with_accents(smtp, send):
+def test_a_domain_with_accents_is_sent_as_punycode(smtp, send):
     send({"to": "ana@ação.example"})
     assert smtp.inbox[0].recipients == ["ana@xn--ao-siap.example"]
 
@@ -105,7 +105,7 @@ def test_no_text_can_add_a_header_or_a_recipient(smtp, send, text):
         ({"attachments": [{"name": "a.pdf", "base64": "%PDF"}]}, "not valid base64"),
     ],
 )
-def test_a_struct_that_does_not_fit_fails_for_good_with_the_cause(smtp, send, struct, cause):
+def test_an_invalid_email_struct_fails_permanently_with_the_cause(smtp, send, struct, cause):
     with pytest.raises(qwp.PermanentError, match=cause):
         send(struct)
     assert not smtp.offered
@@ -121,12 +121,12 @@ def test_a_struct_that_does_not_fit_fails_for_good_with_the_cause(smtp, send, st
         ([1], "the payload must be an object, not a list"),
     ],
 )
-def test_a_payload_that_does_not_fit_names_what_is_missing(payload, cause):
+def test_an_invalid_payload_names_what_is_missing(payload, cause):
     with pytest.raises(qwp.PermanentError, match=cause):
         run_handler(send_email_struct, payload)
 
 
-def test_the_default_sender(smtp, send, monkeypatch):
+def test_a_mail_without_from_uses_the_default_sender(smtp, send, monkeypatch):
     monkeypatch.setenv("QUEUE_SMTP_FROM", "Loja <loja@example.com>")
     send({"from": None})
     assert smtp.inbox[0].message["From"] == "Loja <loja@example.com>"

@@ -88,9 +88,9 @@ def test_a_deferred_recipient_holds_the_mail_until_the_last_attempt(smtp, send):
     assert [mail.recipients for mail in smtp.inbox] == [["ana@example.com"]]
 
 
-@pytest.mark.parametrize("farewell", ["hang up", "554 go away"])
-def test_trouble_after_the_server_took_the_mail_does_not_fail_the_job(smtp, send, farewell):
-    smtp.replies["QUIT"] = farewell
+@pytest.mark.parametrize("reply_to_quit", ["hang up", "554 go away"])
+def test_an_error_after_the_server_took_the_mail_does_not_fail_the_job(smtp, send, reply_to_quit):
+    smtp.replies["QUIT"] = reply_to_quit
     send()
     assert len(smtp.inbox) == 1
 

@@ -22,7 +22,7 @@ from tests.support.manual import block
 from tests.support.wait import free_port, wait_until
 
 
-class Buffer(db_metrics.DbMetricsBuffer):
+class RecordingBuffer(db_metrics.DbMetricsBuffer):
     """Remembers its reports. By default it flushes only when told to."""
 
     def __init__(self, url, **options):
@@ -41,7 +41,7 @@ class Buffer(db_metrics.DbMetricsBuffer):
 @pytest.fixture
 def buffer():
     made = []
-    yield lambda url, **options: made.append(Buffer(url, **options)) or made[-1]
+    yield lambda url, **options: made.append(RecordingBuffer(url, **options)) or made[-1]
     for each in made:
         each.close()
 
@@ -82,7 +82,7 @@ def test_jobs_with_no_system_id_share_one_row_across_flushes(database, buffer):
     assert database.select("system_id, events_count", "ORDER BY 1") == [(None, 6), ("768", 3)]
 
 
-def test_names_longer_than_their_columns_land_shortened_and_distinct(database, buffer):
+def test_names_longer_than_their_columns_are_shortened_and_stay_distinct(database, buffer):
     fields = ("queue", "job_name", "system_id")
     long = [outcome(**{field: "📦" * 300 + end}) for field in fields for end in "ab"]
     assert buffer(database.url).flush(*long, *long, outcome(job_name="j" * 190))
@@ -97,7 +97,7 @@ def test_names_that_the_collation_holds_equal_share_a_row(database, buffer, syst
     assert database.select("events_count, duration_ms_total") == [(4, 1000)]
 
 
-def test_odd_text_and_absurd_attempts_land(database, buffer):
+def test_odd_text_and_absurd_attempts_are_stored(database, buffer):
     name = "'); DROP TABLE queue_metrics; -- %s \\ \0"
     odd = [outcome(job_name=name, system_id=None, attempt=10**30), outcome(attempt=-5)]
     assert buffer(database.url).flush(*odd)
@@ -178,7 +178,7 @@ def test_a_missing_table_is_named_and_the_rows_wait_for_it(empty_database, buffe
 
 def test_writers_that_race_for_the_same_new_rows_lose_and_double_nothing(database):
     writers, minutes = 6, 8
-    together = threading.Barrier(writers, timeout=60)
+    barrier = threading.Barrier(writers, timeout=60)
 
     def write(seed):
         table, rng = Table(database.url), random.Random(seed)
@@ -188,7 +188,7 @@ def test_writers_that_race_for_the_same_new_rows_lose_and_double_nothing(databas
                 for job in "abc"
                 for system_id in (None, "1")
             ]
-            together.wait()
+            barrier.wait()
             table.add(rng.sample(rows, len(rows)))
 
     with ThreadPoolExecutor(writers) as pool:

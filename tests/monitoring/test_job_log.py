@@ -33,23 +33,27 @@ def log_of(start_worker, *flags):
 
 
 @pytest.mark.parametrize("name", ["plain", "awaited"])
-def test_our_lines_and_the_handlers_carry_the_job_and_no_payload(start_worker, client, name):
+def test_the_workers_and_the_handlers_lines_name_the_job_and_omit_its_payload(
+    start_worker, client, name
+):
     systems = {client.push("emails", name, {"system_id": n, "iban": "PT50"}): n for n in range(4)}
     log = log_of(start_worker, "--log-format=json", "--concurrency=4")
     lines = [json.loads(line) for line in log.splitlines()]
     assert "PT50" not in log
     for job_id, system_id in systems.items():
-        its = [line for line in lines if line.get("job_id") == job_id]
-        ours = [line for line in its if "outcome" in line]
-        assert {(line["queue"], line["job_name"], line["system_id"]) for line in its} == {
+        of_job = [line for line in lines if line.get("job_id") == job_id]
+        outcomes = [line for line in of_job if "outcome" in line]
+        assert {(line["queue"], line["job_name"], line["system_id"]) for line in of_job} == {
             ("emails", name, str(system_id))
         }
-        assert [(line["attempt"], line["outcome"]) for line in ours] == [
+        assert [(line["attempt"], line["outcome"]) for line in outcomes] == [
             (1, "failed_retry"),
             (2, "success"),
         ]
-        assert all(line["duration"] >= 0.015 for line in ours)
-        assert [(line["attempt"], line["message"]) for line in its if line["logger"] == "shop"] == [
+        assert all(line["duration"] >= 0.015 for line in outcomes)
+        assert [
+            (line["attempt"], line["message"]) for line in of_job if line["logger"] == "shop"
+        ] == [
             (1, f"inside {job_id}"),
             (2, f"inside {job_id}"),
         ]

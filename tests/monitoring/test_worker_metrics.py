@@ -34,7 +34,7 @@ HANDLERS = """
 """
 
 
-class Scraped:
+class ScrapedWorker:
     def __init__(self, start_worker, *flags, env=None):
         self.port = free_port()
         flags = ("--queues=emails", f"--metrics-port={self.port}", *flags)
@@ -44,7 +44,7 @@ class Scraped:
     def text(self):
         return get(self.port, "/metrics")[1]
 
-    def reaches(self, value, name, **labels):
+    def wait_for_total(self, value, name, **labels):
         wait_until(
             lambda: (total(self.text, name, **labels) or 0) >= value, what=name, interval=0.1
         )
@@ -53,7 +53,7 @@ class Scraped:
 
 @pytest.fixture
 def start(start_worker):
-    return lambda *flags, env=None: Scraped(start_worker, *flags, env=env)
+    return lambda *flags, env=None: ScrapedWorker(start_worker, *flags, env=env)
 
 
 def test_totals_match_redis_across_executors_and_their_replacement(start, client, tmp_path):
@@ -62,7 +62,7 @@ def test_totals_match_redis_across_executors_and_their_replacement(start, client
     for _ in range(5):
         client.push("emails", "fail", max_attempts=2)
     metrics = start("--processes=2", "--concurrency=2", "--max-jobs=10")
-    metrics.reaches(50, "qwp_jobs_total")
+    metrics.wait_for_total(50, "qwp_jobs_total")
 
     text = metrics.text
     assert len(list(tmp_path.glob("ran-in-*"))) > 2
@@ -79,36 +79,36 @@ def test_counters_exist_before_the_first_job_and_outlive_a_restart_in_place(star
     metrics.worker.wait_ready()
     wait_until(lambda: total(metrics.text, "qwp_jobs_total", job_name="fail") == 0)
     client.push("emails", "work")
-    metrics.reaches(1, "qwp_jobs_total")
+    metrics.wait_for_total(1, "qwp_jobs_total")
     qwp_cli("worker", "--restart")
     wait_until(lambda: metrics.worker.log.count("worker ready") == 2)
     client.push("emails", "work")
-    metrics.reaches(2, "qwp_jobs_total")
+    metrics.wait_for_total(2, "qwp_jobs_total")
 
 
-def test_a_crash_and_a_timeout_are_counted_and_cost_no_earlier_count(start, client):
+def test_a_crash_and_a_timeout_are_counted_and_earlier_counts_are_kept(start, client):
     for name in ("work", "crash", "work", "hang", "work"):
         client.push("emails", name, max_attempts=1)
     metrics = start()
-    metrics.reaches(3, "qwp_jobs_total", status="success")
-    metrics.reaches(2, "qwp_jobs_total", status="failed_terminal")
+    metrics.wait_for_total(3, "qwp_jobs_total", status="success")
+    metrics.wait_for_total(2, "qwp_jobs_total", status="failed_terminal")
     deaths = metrics.worker.log.count("an executor was killed")  # the job is rerun alone
-    metrics.reaches(deaths or 1, "qwp_job_crashes_total", queue="emails")
-    metrics.reaches(1, "qwp_job_timeouts_total", queue="emails")
+    metrics.wait_for_total(deaths or 1, "qwp_job_crashes_total", queue="emails")
+    metrics.wait_for_total(1, "qwp_job_timeouts_total", queue="emails")
 
 
 def test_slots_follow_running_jobs_and_a_recovery_is_counted(start, client, tmp_path):
     for _ in range(3):
         client.push("emails", "hold")
     first = start("--processes=2", "--concurrency=2", "--lease=3")
-    first.reaches(3, "qwp_worker_slots", state="busy")
-    first.reaches(1, "qwp_worker_slots", state="idle")
+    first.wait_for_total(3, "qwp_worker_slots", state="busy")
+    first.wait_for_total(1, "qwp_worker_slots", state="idle")
     first.worker.kill()
     second = start("--concurrency=4")
-    second.reaches(3, "qwp_jobs_recovered_total", queue="emails")
+    second.wait_for_total(3, "qwp_jobs_recovered_total", queue="emails")
     (tmp_path / "release").touch()
-    second.reaches(3, "qwp_jobs_total", status="success")
-    second.reaches(4, "qwp_worker_slots", state="idle")
+    second.wait_for_total(3, "qwp_jobs_total", status="success")
+    second.wait_for_total(4, "qwp_worker_slots", state="idle")
 
 
 def test_forwarded_and_trimmed_jobs_are_counted(start, client):
@@ -116,11 +116,11 @@ def test_forwarded_and_trimmed_jobs_are_counted(start, client):
         client.push("emails", name, max_attempts=1)
     trim = ("--max-len=10", "--trim-every=1", "--trim-overflow-pct=0")
     metrics = start("--forward-unknown-to=php", *trim)
-    metrics.reaches(5, "qwp_jobs_total", status="failed_terminal")
-    metrics.reaches(1, "qwp_jobs_forwarded_total", queue="emails")
+    metrics.wait_for_total(5, "qwp_jobs_total", status="failed_terminal")
+    metrics.wait_for_total(1, "qwp_jobs_forwarded_total", queue="emails")
     for _ in range(8):
         client.push("emails", "fail", max_attempts=1)
-    metrics.reaches(3, "qwp_jobs_trimmed_total", queue="emails")
+    metrics.wait_for_total(3, "qwp_jobs_trimmed_total", queue="emails")
 
 
 def test_10000_job_names_make_a_bounded_page(start, redis_server):
@@ -128,7 +128,7 @@ def test_10000_job_names_make_a_bounded_page(start, redis_server):
     redis_server.client.lpush("queue:emails:pending", *jobs)
     metrics = start("--concurrency=32")
     wait_until(lambda: redis_server.client.llen("queue:emails:failed") == 10_000, timeout=120)
-    metrics.reaches(10_000, "qwp_jobs_total")
+    metrics.wait_for_total(10_000, "qwp_jobs_total")
     assert len(series(metrics.text)) < 3000
 
 

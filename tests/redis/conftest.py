@@ -27,10 +27,10 @@ def connect(start_worker):
 
 
 @pytest.fixture
-def prove_it_works(connect):
+def run_jobs_every_way(connect):
     """Take jobs down every path: run, delay, retry, fail, requeue, exhaust. Returns the log."""
 
-    def prove(**settings):
+    def run(**settings):
         worker, client = connect(
             *("--auto-retry-failed=1", "--failed-retry-every=0.1", "--failed-retry-delay=0"),
             *("--failed-retry-max-requeues=1", "--rate-limit=q=1000/s", "--max-len=100"),
@@ -45,4 +45,4 @@ def prove_it_works(connect):
         assert "cannot " not in worker.log
         return worker.log
 
-    return prove
+    return run

@@ -21,7 +21,7 @@ def stack():
         yield stack
 
 
-def wait_in_step(primary, replica):
+def wait_for_replication(primary, replica):
     def caught_up():
         state = replica.client.info("replication")
         return state.get("master_link_status") == "up" and state["slave_repl_offset"] >= written
@@ -36,7 +36,7 @@ def sentinel(tmp_path, stack):
     primary = stack.enter_context(RedisServer(tmp_path / "a", *QUICK_SYNC))
     replica = RedisServer(tmp_path / "b", "--replicaof", "127.0.0.1", str(primary.port))
     stack.enter_context(replica)
-    wait_in_step(primary, replica)
+    wait_for_replication(primary, replica)
     port, config = free_port(), tmp_path / "sentinel.conf"
     config.write_text(
         f"port {port}\nbind 127.0.0.1\ndir {tmp_path}\nlogfile sentinel.log\nrequirepass watch\n"
@@ -57,27 +57,27 @@ def sentinel(tmp_path, stack):
     return f"redis+sentinel://{hosts}/jobs/0?sentinel_password=watch", client, primary, replica
 
 
-def test_sentinel(sentinel, prove_it_works):
+def test_jobs_run_through_sentinel_and_an_unknown_primary_is_named(sentinel, run_jobs_every_way):
     url = sentinel[0]
-    prove_it_works(redis_url=url)
+    run_jobs_every_way(redis_url=url)
     with pytest.raises(qwp.RedisError, match="no primary named jbos"):
         qwp.Client(url.replace("/jobs/", "/jbos/")).processed_total("q")
 
 
 @pytest.mark.parametrize("how", ["the primary dies", "it is asked for"])
 def test_workers_follow_a_sentinel_failover(sentinel, connect, how):
-    url, watcher, primary, replica = sentinel
+    url, sentinel_client, primary, replica = sentinel
     worker, client = connect("--queues=q", redis_url=url)
     worker.wait_ready()
     client.push_many("q", "succeed", [{}] * 10)
     wait_until(lambda: client.processed_total("q") == 10)
-    wait_in_step(primary, replica)
+    wait_for_replication(primary, replica)
 
     if how == "the primary dies":
         primary.process.kill()
     else:
-        watcher.execute_command("SENTINEL", "FAILOVER", "jobs")
-    wait_until(lambda: watcher.sentinel_master("jobs")["port"] == replica.port)
+        sentinel_client.execute_command("SENTINEL", "FAILOVER", "jobs")
+    wait_until(lambda: sentinel_client.sentinel_master("jobs")["port"] == replica.port)
     with qwp.Client(url) as fresh:
         fresh.push_many("q", "succeed", [{}] * 10)
 
@@ -110,14 +110,14 @@ def cluster(tmp_path, stack):
         ask(other, "MEET", "127.0.0.1", node.port, bus)
     wait_until(lambda: all(b"cluster_state:ok" in ask(node, "INFO") for node in nodes))
     ask(replica, "REPLICATE", ask(primary, "MYID"))
-    wait_in_step(primary, replica)
+    wait_for_replication(primary, replica)
     wait_until(lambda: all(b"slave" in ask(node, "NODES") for node in nodes))
     return f"redis+cluster://127.0.0.1:{other.port}", primary, replica
 
 
-def test_cluster_and_its_failover(cluster, prove_it_works, connect):
+def test_jobs_run_on_a_cluster_before_and_after_a_failover(cluster, run_jobs_every_way, connect):
     url, primary, replica = cluster
-    prove_it_works(redis_url=url, key_prefix=PREFIX)
+    run_jobs_every_way(redis_url=url, key_prefix=PREFIX)
     with pytest.raises(qwp.RedisError, match=r"redis\+cluster://"):
         qwp.Client(url.replace("+cluster", ""), key_prefix=PREFIX).push("q", "succeed")
 

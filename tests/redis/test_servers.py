@@ -16,20 +16,20 @@ PASSWORD = "s3cr/et#p@ss?word"
 
 
 @pytest.mark.parametrize("program", ["redis-server", "redis8-server", "valkey-server"])
-def test_each_server(tmp_path, prove_it_works, program):
+def test_jobs_run_on_each_supported_server(tmp_path, run_jobs_every_way, program):
     with RedisServer(tmp_path / program, program=program) as server:
-        prove_it_works(redis_url=server.url)
+        run_jobs_every_way(redis_url=server.url)
 
 
-def test_a_unix_socket_and_another_database(tmp_path_factory, prove_it_works):
+def test_jobs_run_over_a_unix_socket_and_in_another_database(tmp_path_factory, run_jobs_every_way):
     folder = tmp_path_factory.mktemp("s")  # a socket's path must be short
     with RedisServer(folder, "--unixsocket", folder / "s") as server:
-        prove_it_works(redis_url=f"unix://{folder}/s?db=3")
+        run_jobs_every_way(redis_url=f"unix://{folder}/s?db=3")
         assert list(server.client.info("keyspace")) == ["db3"]
 
 
 @pytest.fixture
-def locked(tmp_path):
+def server_with_password(tmp_path):
     with RedisServer(tmp_path / "locked", "--requirepass", PASSWORD) as server:
         yield f"127.0.0.1:{server.port}"
 
@@ -39,14 +39,18 @@ def locked(tmp_path):
     [(f":{PASSWORD}@", ""), (":s3cr%2Fet%23p%40ss%3Fword@", ""), (":stale@", PASSWORD + "\n")],
     ids=["as typed", "escaped", "in its variable"],
 )
-def test_a_password(locked, prove_it_works, login, variable):
-    log = prove_it_works(redis_url=f"redis://{login}{locked}/0", redis_password=variable)
+def test_a_password_works_in_each_form_and_is_not_logged(
+    server_with_password, run_jobs_every_way, login, variable
+):
+    log = run_jobs_every_way(
+        redis_url=f"redis://{login}{server_with_password}/0", redis_password=variable
+    )
     assert "s3cr" not in log
 
 
 @pytest.mark.parametrize("login", ["", ":wr0ng@"])
-def test_a_wrong_password_is_named_but_not_shown(locked, connect, login):
-    worker, client = connect(redis_url=f"redis://{login}{locked}")
+def test_a_wrong_password_is_named_but_not_shown(server_with_password, connect, login):
+    worker, client = connect(redis_url=f"redis://{login}{server_with_password}")
 
     with pytest.raises(qwp.RedisError, match="refused the password"):
         client.push("q", "succeed")
@@ -55,12 +59,12 @@ def test_a_wrong_password_is_named_but_not_shown(locked, connect, login):
     assert "wr0ng" not in worker.log
 
 
-def test_the_acl_that_the_docs_give(redis_server, prove_it_works):
+def test_the_acl_in_the_manual_allows_all_that_we_send(redis_server, run_jobs_every_way):
     manual = (Path(__file__).parents[2] / "docs/redis.md").read_text()
     rule = re.search(r"^ACL SETUSER qwp on >\S+ (.*)$", manual, re.MULTILINE)[1]
     redis_server.client.execute_command("ACL", "SETUSER", "qwp", "on", ">pw", *rule.split())
 
-    prove_it_works(redis_url=f"redis://qwp:pw@127.0.0.1:{redis_server.port}/1")
+    run_jobs_every_way(redis_url=f"redis://qwp:pw@127.0.0.1:{redis_server.port}/1")
 
     assert redis_server.client.acl_log() == []
 
@@ -88,8 +92,8 @@ def tls(tmp_path):
         }
 
 
-def test_tls_with_a_client_certificate(tls, prove_it_works):
-    prove_it_works(**tls)
+def test_tls_with_a_client_certificate(tls, run_jobs_every_way):
+    run_jobs_every_way(**tls)
 
 
 def test_tls_refuses_what_it_cannot_verify(tls):

@@ -40,5 +40,5 @@ def test_a_kill_of_its_process_explains_a_repeat():
     [Kill("b", None, 10, 12), Kill("a", 8, 10, 12), Kill("a", 7, 5, 6), Kill("a", 7, 15, 16)],
     ids=["another pod", "another process", "before the run", "long after the run"],
 )
-def test_another_kill_does_not(kill):
+def test_an_unrelated_kill_does_not_explain_a_repeat(kill):
     assert verdict([(0, 10, 11), (0, 20, 21)], kills=[kill]) == (0, 1, 0)

@@ -15,15 +15,15 @@ PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
-def blocks(page, language, holding=""):
+def blocks(page, language, containing=""):
     """The page's code blocks in that language, or only those that hold some text."""
     found = FENCE.findall((ROOT / page).read_text())
-    return [code for named, code in found if named == language and holding in code]
+    return [code for named, code in found if named == language and containing in code]
 
 
-def block(page, language, holding=""):
-    found = blocks(page, language, holding)
-    assert len(found) == 1, f"{page} has {len(found)} {language} blocks that hold {holding!r}"
+def block(page, language, containing=""):
+    found = blocks(page, language, containing)
+    assert len(found) == 1, f"{page} has {len(found)} {language} blocks that hold {containing!r}"
     return found[0]
 
 
@@ -37,10 +37,10 @@ def save(code, folder):
 
 
 class Terminal:
-    """A shell with our programs on its PATH. `ours` maps the manual's paths and ports to ours."""
+    """A shell with our programs on its PATH. `replacements` maps the manual's paths to ours."""
 
-    def __init__(self, folder, ours=None, **variables):
-        self.folder, self.ours = folder, ours or {}
+    def __init__(self, folder, replacements=None, **variables):
+        self.folder, self.replacements = folder, replacements or {}
         path = f"{Path(sys.executable).parent}:{CACHE / 'bin'}:{os.environ['PATH']}"
         self.variables = clean_environment(PATH=path) | variables
 
@@ -77,6 +77,6 @@ class Terminal:
         )
 
     def _adapt(self, script):
-        for theirs, ours in self.ours.items():
-            script = script.replace(theirs, str(ours))
+        for in_manual, in_test in self.replacements.items():
+            script = script.replace(in_manual, str(in_test))
         return script

@@ -27,45 +27,47 @@ class Proxy:
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
-                near, _ = self._listener.accept()
-                far = socket.socket()
-                self._sockets += near, far
-                if far.connect_ex(self._target):
-                    _cut(near)
+                client, _ = self._listener.accept()
+                server = socket.socket()
+                self._sockets += client, server
+                if server.connect_ex(self._target):
+                    _shut_down(client)
                     continue
-                script = threading.Event()  # the latest request is one
+                script_sent = threading.Event()  # the latest request is one
                 for pump in self._requests, self._replies:
-                    threading.Thread(target=pump, args=(near, far, script), daemon=True).start()
+                    threading.Thread(
+                        target=pump, args=(client, server, script_sent), daemon=True
+                    ).start()
 
-    def _requests(self, near, far, script):
+    def _requests(self, client, server, script_sent):
         with contextlib.suppress(OSError):
-            while data := near.recv(65536):
+            while data := client.recv(65536):
                 if b"EVAL" in data:
-                    script.set()
-                far.sendall(data)
-        _cut(near, far)
+                    script_sent.set()
+                server.sendall(data)
+        _shut_down(client, server)
 
-    def _replies(self, near, far, script):
+    def _replies(self, client, server, script_sent):
         with contextlib.suppress(OSError):
-            while data := far.recv(65536):
-                if script.is_set() and self._random.random() < self._drop_share:
+            while data := server.recv(65536):
+                if script_sent.is_set() and self._random.random() < self._drop_share:
                     self.dropped += 1
                     break
-                script.clear()
-                if near not in self._silenced:
-                    near.sendall(data)
-        _cut(near, far)
+                script_sent.clear()
+                if client not in self._silenced:
+                    client.sendall(data)
+        _shut_down(client, server)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        _cut(self._listener, *self._sockets)
+        _shut_down(self._listener, *self._sockets)
         for each in self._listener, *self._sockets:
             each.close()
 
 
-def _cut(*sockets):
+def _shut_down(*sockets):
     for each in sockets:
         with contextlib.suppress(OSError):
             each.shutdown(socket.SHUT_RDWR)

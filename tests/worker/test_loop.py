@@ -53,7 +53,7 @@ def test_all_slots_run_at_once_and_no_more(start_worker, client, store, kind):
     assert (queue.processing, queue.pending) == (20, 10)
 
 
-def test_a_bare_push_wakes_a_sleeping_worker(start_worker, redis_server):
+def test_a_plain_lpush_wakes_a_sleeping_worker(start_worker, redis_server):
     start_worker("--queues=q", "--sleep=3600", handlers=RECORDING).wait_ready()
     redis = redis_server.client
 

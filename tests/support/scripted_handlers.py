@@ -13,14 +13,14 @@ from pathlib import Path
 
 import qwp
 
-SUPERVISOR = os.getppid()
+SUPERVISOR_PID = os.getppid()
 leaked = []
 
 
-def note(job, **more):
+def record_run(job, **more):
     run = {"id": job.id, "queue": job.queue, "payload": job.payload, "raw": job.raw}
     run |= {"attempts": job.attempts, "max_attempts": job.max_attempts, "system_id": job.system_id}
-    run |= {"created_at": job.created_at, "pid": os.getpid(), "worker": SUPERVISOR}
+    run |= {"created_at": job.created_at, "pid": os.getpid(), "worker": SUPERVISOR_PID}
     with Path("runs.jsonl").open("ab", buffering=0) as file:
         file.write(json.dumps(run | {"time": time.time()} | more).encode() + b"\n")
 
@@ -32,42 +32,42 @@ def wait_for_gate(payload):
 
 @qwp.handler("ok")
 def ok(payload, job):
-    note(job)
+    record_run(job)
 
 
 @qwp.handler("fail")
 def fail(payload, job):
-    note(job)
+    record_run(job)
     raise ValueError("out of stock")
 
 
-@qwp.handler("fail_slowly", retry_delay=1000)
-def fail_slowly(payload, job):
+@qwp.handler("fail_with_long_delay", retry_delay=1000)
+def fail_with_long_delay(payload, job):
     fail(payload, job)
 
 
 @qwp.handler("fail_once")
 def fail_once(payload, job):
-    note(job)
+    record_run(job)
     if not job.attempts:
         raise ValueError("not yet")
 
 
 @qwp.handler("permanent")
 def permanent(payload, job):
-    note(job)
+    record_run(job)
     raise qwp.PermanentError("no such customer")
 
 
 @qwp.handler("defer")
 def defer(payload, job):
-    note(job)
+    record_run(job)
     raise qwp.Retry(after=payload["after"])
 
 
 @qwp.handler("hold")
 def hold(payload, job):
-    note(job)
+    record_run(job)
     wait_for_gate(payload)
 
 
@@ -79,7 +79,7 @@ def hold_then_fail(payload, job):
 
 @qwp.handler("hold_the_gil")
 def hold_the_gil(payload, job):
-    note(job)
+    record_run(job)
     libc = ctypes.PyDLL(None)  # calls through PyDLL keep the GIL
     libc.read(libc.open(b"fifo", os.O_RDWR), ctypes.create_string_buffer(1), 1)
 
@@ -92,29 +92,29 @@ def die(payload, job):
 
 @qwp.handler("kill_the_worker")
 def kill_the_worker(payload, job):
-    note(job)
-    os.kill(SUPERVISOR, signal.SIGKILL)
+    record_run(job)
+    os.kill(SUPERVISOR_PID, signal.SIGKILL)
     time.sleep(60)
 
 
-@qwp.handler("read_silence", timeout=1)
-def read_silence(payload, job):
+@qwp.handler("block_on_socket", timeout=1)
+def block_on_socket(payload, job):
     ours, _theirs = socket.socketpair()
-    note(job)
+    record_run(job)
     ours.recv(1)
 
 
 @qwp.handler("wait_for_child", timeout=2)
 def wait_for_child(payload, job):
     child = subprocess.Popen(["sleep", "600"])
-    note(job, child=child.pid)
+    record_run(job, child=child.pid)
     child.wait()
 
 
 @qwp.handler("leak")
 def leak(payload, job):
     leaked.append(b"x" * 20 * 2**20)
-    note(job)
+    record_run(job)
 
 
 @qwp.handler("exit_in_a_task")
@@ -122,10 +122,10 @@ async def exit_in_a_task(payload, job):
     async def leave():
         sys.exit(3)
 
-    note(job)
+    record_run(job)
     await asyncio.gather(leave())
 
 
 @qwp.handler("ok_async")
 async def ok_async(payload, job):
-    note(job)
+    record_run(job)

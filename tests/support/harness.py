@@ -1,4 +1,4 @@
-"""Real workers with the handlers of probes.py, and what they leave in Redis."""
+"""Real workers with the handlers of scripted_handlers.py, and what they leave in Redis."""
 
 import json
 import subprocess
@@ -9,20 +9,20 @@ import pytest
 from tests.support.tools import find
 from tests.support.wait import wait_until
 
-PROBES = Path(__file__).with_name("probes.py")
+HANDLERS_FILE = Path(__file__).with_name("scripted_handlers.py")
 PHP_EXAMPLES = Path(__file__).parents[2] / "examples/php"
-LEASE = 5  # short, yet too long for a busy machine to miss by itself
+SHORT_LEASE = 5  # short, yet too long for a busy machine to miss by itself
 
 
-class Rig:
+class Harness:
     def __init__(self, redis_server, store, start_worker, folder):
         self.redis, self.folder = redis_server.client, folder
         self._port, self._store, self._start_worker = redis_server.port, store, start_worker
 
     def start(self, *flags, env=None):
-        return self._start_worker(f"--handlers={PROBES}", *flags, env=env)
+        return self._start_worker(f"--handlers={HANDLERS_FILE}", *flags, env=env)
 
-    def burst(self, *flags, env=None):
+    def run_burst(self, *flags, env=None):
         worker = self.start("--burst", *flags, env=env)
         assert worker.wait(120) == 0, worker.log
         return worker
@@ -32,11 +32,11 @@ class Rig:
         lines = file.read_text().split("\n")[:-1] if file.exists() else []
         return [run for run in map(json.loads, lines) if job_id in (None, run["id"])]
 
-    def ran(self):
+    def run_ids(self):
         """The id of each run, in order."""
         return [run["id"] for run in self.runs()]
 
-    def wait_runs(self, count):
+    def wait_for_runs(self, count):
         wait_until(lambda: len(self.runs()) >= count, what=f"{count} runs")
         return self.runs()
 
@@ -71,7 +71,7 @@ class Rig:
     def workers(self):
         return {worker.name: worker for worker in self._store.snapshot().workers.values()}
 
-    def let_pass(self, seconds):
+    def wait_for_heartbeats_after(self, seconds):
         """Return once every live worker has sent a heartbeat `seconds` from now."""
         then = self.now() + seconds
 
@@ -101,5 +101,5 @@ def entry(job_id, job="ok", **fields):
 
 
 @pytest.fixture
-def rig(redis_server, store, start_worker, tmp_path):
-    return Rig(redis_server, store, start_worker, tmp_path)
+def harness(redis_server, store, start_worker, tmp_path):
+    return Harness(redis_server, store, start_worker, tmp_path)
