@@ -113,7 +113,8 @@ class WaitingJobsTally:
         self.newer_on_right = sum(a < b for a, b in itertools.pairwise(times))
         for data, score in delayed:
             self._add(data)
-            self.millisecond_scores += score >= _MILLISECONDS
+            if score >= _MILLISECONDS:
+                self.millisecond_scores += 1
 
     def _add(self, data: bytes) -> float | None:
         """Count an entry. Returns when it was pushed, unless it has been queued again since."""
@@ -124,8 +125,10 @@ class WaitingJobsTally:
             self.unreadable[str(reason).removeprefix("unreadable job: ")] += 1
             return None
         self.names[found.job] += 1
-        self.unreadable_times += found.created_at is None
-        self.future_times += (found.created_at or 0) > self._now + _CLOCK_SLACK
+        if found.created_at is None:
+            self.unreadable_times += 1
+        if (found.created_at or 0) > self._now + _CLOCK_SLACK:
+            self.future_times += 1
         requeued_since = (
             found.attempts or "last_error" in found.raw or "failed_requeues" in found.raw
         )

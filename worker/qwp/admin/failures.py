@@ -30,7 +30,7 @@ _ERROR_TYPE = re.compile(r"[A-Za-z_][\w.]*: ")
 class Failure(msgspec.Struct, gc=False):
     """What is listed of an entry: small enough to keep a hundred thousand in memory."""
 
-    key: str  # of its bytes, since an id may be missing or repeated
+    key: str  # a hash of its bytes, since an id may be missing or repeated
     id: str
     job: str
     system_id: str | None
@@ -47,7 +47,7 @@ class Filter(NamedTuple):
     ids: tuple[str, ...] = ()
     job: str = ""
     system_id: str = ""
-    error: str = ""  # a part of it, in any case
+    error: str = ""  # matches any part of the error, ignoring case
     cause: str = ""
 
     def select(self, failures: Sequence[Failure]) -> Sequence[Failure]:
@@ -79,7 +79,7 @@ def key_of(data: bytes) -> str:
 
 
 def read(data: bytes) -> Failure:
-    """Any bytes at all have a summary."""
+    """Summarise an entry. Never raises, even for bytes that are not a job."""
     try:
         found = job.decode(data, "")
     except InvalidJobError as reason:
@@ -97,7 +97,7 @@ def read(data: bytes) -> Failure:
 
 
 def fields(data: bytes) -> dict[str, Any]:
-    """All of an entry. One that is no job gets the fields that a worker would wrap it in."""
+    """Every field of an entry. An unreadable one gets the fields that a worker would give it."""
     try:
         return job.decode(data, "").raw
     except InvalidJobError as reason:
@@ -116,7 +116,7 @@ def as_text(name: str, value: Any) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def _summarise(error: str) -> tuple[str, str]:
-    """The start of an error, and its cause: the first line, less what is particular to one job."""
+    """The start of an error, and its cause: the first line, with ids and numbers masked."""
     error = clip(error.strip() or NO_ERROR, _SUMMARY_LENGTH)
     line = error.splitlines()[0]
     error_type = found[0] if (found := _ERROR_TYPE.match(line)) else ""
@@ -143,7 +143,8 @@ def newest_first(store: Store, queue: str, kind: Kind) -> Iterator[bytes]:
     seen: set[int] = set()
     while end:
         start = max(end - _PAGE, 0)
-        # With the one that was read last. If older ones have left, it is not where it was.
+        # Also read the oldest entry of the previous page. If another entry is in its position, the
+        # list has shifted because older ones were removed, so skip those that we have seen.
         page = [entry.data for entry in store.failed.page(queue, kind, start, end - start + 1)]
         shifted |= bool(previous_oldest) and page[end - start :] != previous_oldest
         page = page[: end - start]
@@ -165,14 +166,15 @@ class Sweep:
 
     def __init__(self, action: Action, wanted: Callable[[bytes], bool], dry_run: bool = False):
         self._action, self._wanted, self._dry_run = action, wanted, dry_run
-        self.done = 0  # in a dry run, those that would be
-        self.unreadable = 0  # wanted, but kept
+        self.done = 0  # in a dry run, how many would be retried or deleted
+        self.unreadable = 0  # wanted, but left in place because they cannot be retried
 
     def run(self, store: Store, queue: str, kind: Kind, limit: int | None) -> Iterator[int]:
         """Yields the number of entries that each step has read."""
 
         def count(data: bytes) -> None:
-            self.done += self.done != limit and self._choose(data) is not None
+            if self.done != limit and self._choose(data) is not None:
+                self.done += 1
 
         choose = count if self._dry_run else self._choose
         for seen, moved in store.failed.sweep(queue, kind, choose, limit):
@@ -185,5 +187,6 @@ class Sweep:
         if not self._wanted(data):
             return None
         move = move_for(self._action, data)
-        self.unreadable += move is None
+        if move is None:
+            self.unreadable += 1
         return move
