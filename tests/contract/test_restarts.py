@@ -67,7 +67,7 @@ def test_a_restart_lets_every_worker_finish_its_job_and_exit(harness, client, qw
     assert busy.wait() == 0
     assert (harness.view().processed_total, harness.view().pending) == (1, 1)
 
-    harness.run_burst()  # the marker is older than this worker
+    harness.run_burst()  # a worker that starts after the request is not affected
     assert harness.view().processed_total == 2
 
 

@@ -1,4 +1,4 @@
-"""Random walks through the store's transitions, checked against a model after every step."""
+"""Random sequences of the store's transitions, checked against a model after every step."""
 
 import collections
 import copy
@@ -48,7 +48,7 @@ class QueueModel(stateful.RuleBasedStateMachine):
         super().__init__()
         redis.flushall()
         self.redis, self.store, self.side = redis, store, side
-        # The model. `places` holds the ids of each list, oldest first; twins share an id.
+        # The model. `places` holds the ids of each list, oldest first; identical jobs share an id.
         self.places = collections.defaultdict(list)
         self.owners = {}  # token -> (queue, id)
         self.totals = collections.Counter()
@@ -141,7 +141,7 @@ class QueueModel(stateful.RuleBasedStateMachine):
 
     @stateful.rule(worker=workers, finished=strategies.lists(endings, min_size=3, max_size=3))
     def work_for_a_while(self, worker, finished):
-        """Makes walks reach the far states more often."""
+        """Two full rounds in one step, so that sequences reach failed and exhausted jobs often."""
         for _ in range(2):
             self.exchange(worker, finished, 3, lose_reply=False)
 
@@ -216,7 +216,7 @@ class QueueModel(stateful.RuleBasedStateMachine):
     )
     def two_people_move_the_newest_entry(self, queue, kind, delete):
         entries = self.store.failed.page(queue, kind, 0, 100)
-        if not entries or id_of(entries[-1].data) == "twin":  # each would move one of the twins
+        if not entries or id_of(entries[-1].data) == "twin":  # then each person would move a copy
             return
         move = Move("delete") if delete else Move("retry", retry.reset_attempts(entries[-1].data))
         moved = [

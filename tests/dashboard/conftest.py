@@ -65,7 +65,8 @@ def url(start_dashboard):
     return start_dashboard().url
 
 
-# Not for the session: while Playwright runs, no other test in this process can start an event loop.
+# While Playwright runs, no other test in this process can start an event loop. So stop it after
+# each module, not at the end of the session.
 @pytest.fixture(scope="module")
 def browser():
     expect.set_options(timeout=PATIENCE)
@@ -77,7 +78,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """Fails its test on a script error, a breach of the policy, or a request to another host."""
+    """Fails its test on a script error, a CSP violation, or a request to another host."""
     context = browser.new_context()
     context.set_default_timeout(PATIENCE)
     page, faults, requests = context.new_page(), [], []

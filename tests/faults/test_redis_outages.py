@@ -1,4 +1,4 @@
-"""A Redis that stops, forgets, or sits behind a bad network."""
+"""A Redis that stops, loses data, or sits behind a bad network."""
 
 import signal
 import time
@@ -25,7 +25,8 @@ def test_an_outage_longer_than_the_lease_reruns_no_running_job(harness, client, 
     slow = harness.start(f"--lease={SHORT_LEASE}")
     harness.wait_for_runs(1)
     harness.start(f"--lease={SHORT_LEASE}")
-    harness.start("--lease=60", "--consumer-name=patient")  # to this one, the outage is a short one
+    # The outage is shorter than this worker's lease, but longer than the others'.
+    harness.start("--lease=60", "--consumer-name=patient")
     harness.wait_for_runs(3)
 
     redis_server.stop()
@@ -55,7 +56,7 @@ def test_a_jump_of_redis_clock_is_taken_for_an_outage(harness, client, store):
     began = time.monotonic()
     wait_until(lambda: lease.keep("working", []) and time.monotonic() - began > 1.2)
 
-    # The clock is ten minutes on when everything that was noted by it is ten minutes back.
+    # We cannot set Redis's clock ten minutes ahead, so move the times that came from it back.
     harness.redis.zincrby("qwp:leases", -600_000, "other")
     lease.last_reply.now_ms -= 600_000
     lease.keep("working", [])

@@ -83,7 +83,7 @@ def test_twenty_workers_share_one_scan_of_a_million_keys(harness, client, settin
     harness.redis.eval(fill, 0)
     harness.redis.execute_command("ACL", "SETUSER", "default", "-keys")
     began = time.monotonic()
-    # Two whole workers, and the discovery duty of eighteen more.
+    # Two whole workers, and the queue discovery of eighteen more.
     workers = [harness.start(), harness.start()]
     stores = [Store(settings) for _ in range(18)]
     tasks = [PeriodicTask("discover queues", store.queues.scan_step) for store in stores]

@@ -2,7 +2,7 @@ import psutil
 
 
 def has_ended(pid):
-    """An orphan stays a zombie where process 1 does not reap."""
+    """A zombie counts as ended: in some containers, process 1 never reaps orphans."""
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:

@@ -35,7 +35,7 @@ def fetch(url):
 
 @pytest.fixture
 def mailpit(tmp_path):
-    """A second mail server, whose reading of a mail owes nothing to Python's email package."""
+    """A mail server that is not written in Python, to check our mail with another parser."""
     smtp, http = free_port(), free_port()
     flags = [f"--smtp=127.0.0.1:{smtp}", f"--listen=127.0.0.1:{http}", f"--database={tmp_path}/db"]
     quiet = ["--smtp-disable-rdns", "--disable-version-check"]

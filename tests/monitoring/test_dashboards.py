@@ -1,4 +1,4 @@
-"""What can be known of the dashboards without Grafana. The cluster tests run them on real data."""
+"""Checks of the dashboards that need no Grafana. The cluster tests run them on real data."""
 
 import json
 import re

@@ -23,7 +23,7 @@ from tests.support.wait import free_port, wait_until
 
 
 class RecordingBuffer(db_metrics.DbMetricsBuffer):
-    """Remembers its reports. By default it flushes only when told to."""
+    """Records its flushes and drops. By default it flushes only when told to."""
 
     def __init__(self, url, **options):
         self.flushes, self.drops = [], []

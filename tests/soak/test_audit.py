@@ -1,4 +1,4 @@
-"""The soak's verdict must notice what the soak exists to find."""
+"""The soak's audit must notice lost jobs, and repeated runs that no kill explains."""
 
 import pytest
 

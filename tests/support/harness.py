@@ -11,10 +11,12 @@ from tests.support.wait import wait_until
 
 HANDLERS_FILE = Path(__file__).with_name("scripted_handlers.py")
 PHP_EXAMPLES = Path(__file__).parents[2] / "examples/php"
-SHORT_LEASE = 5  # short, yet too long for a busy machine to miss by itself
+SHORT_LEASE = 5  # seconds; any shorter, and it could lapse just because the machine is busy
 
 
 class Harness:
+    """Starts workers, and reads what their handlers recorded and what is in Redis."""
+
     def __init__(self, redis_server, store, start_worker, folder):
         self.redis, self.folder = redis_server.client, folder
         self._port, self._store, self._start_worker = redis_server.port, store, start_worker
@@ -23,11 +25,13 @@ class Harness:
         return self._start_worker(f"--handlers={HANDLERS_FILE}", *flags, env=env)
 
     def run_burst(self, *flags, env=None):
+        """Run a worker until no job is left."""
         worker = self.start("--burst", *flags, env=env)
         assert worker.wait(120) == 0, worker.log
         return worker
 
     def runs(self, job_id=None):
+        """What the handlers have recorded, oldest first: of every job, or of one."""
         file = self.folder / "runs.jsonl"
         lines = file.read_text().split("\n")[:-1] if file.exists() else []
         return [run for run in map(json.loads, lines) if job_id in (None, run["id"])]
@@ -41,12 +45,15 @@ class Harness:
         return self.runs()
 
     def open_gate(self, name="gate"):
+        """Let the `hold` handlers that wait for this gate finish."""
         (self.folder / name).touch()
 
     def view(self, queue="q"):
         return self._store.snapshot([queue]).queues[queue]
 
     def wait_for(self, queue="q", **counts):
+        """Wait until the queue has these counts, such as `pending=0`."""
+
         def reached():
             view = self.view(queue)
             return all(getattr(view, name) == count for name, count in counts.items())

@@ -1,4 +1,4 @@
-"""A TCP proxy on loopback that loses what a network can."""
+"""A TCP proxy on loopback that can drop replies or stop answering, as a bad network does."""
 
 import contextlib
 import random
@@ -33,7 +33,7 @@ class Proxy:
                 if server.connect_ex(self._target):
                     _shut_down(client)
                     continue
-                script_sent = threading.Event()  # the latest request is one
+                script_sent = threading.Event()  # set while a script's reply is awaited
                 for pump in self._requests, self._replies:
                     threading.Thread(
                         target=pump, args=(client, server, script_sent), daemon=True

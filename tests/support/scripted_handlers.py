@@ -1,4 +1,4 @@
-"""Handlers that misbehave on request. Each run is noted in a file, which outlasts any Redis."""
+"""Handlers that misbehave on request. They record each run in a file, as Redis may be down."""
 
 import asyncio
 import ctypes
@@ -26,6 +26,7 @@ def record_run(job, **more):
 
 
 def wait_for_gate(payload):
+    """Block until the test calls `Harness.open_gate`, which creates this file."""
     while not Path(payload.get("gate", "gate")).exists():
         time.sleep(0.02)
 

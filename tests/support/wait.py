@@ -5,7 +5,7 @@ import random
 import socket
 import time
 
-# Each pytest-xdist process draws from its own share, so that two never pick one port at once.
+# Each pytest-xdist process has its own share of the ports, so that two never pick the same one.
 _share = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 _candidates = range(17000 + _share, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
 _ports = itertools.cycle(random.SystemRandom().sample(_candidates, len(_candidates)))

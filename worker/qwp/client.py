@@ -102,7 +102,8 @@ class Client:
         duplicate_id = self._store.pushes.send(queue, batch, delay, unique_key)
         try:
             self._store.queues.trim(queue, len(batch))
-        except RedisError as error:  # the push stands, and raising would invite a second one
+        # The jobs are already queued. If we raised, the caller might push them again.
+        except RedisError as error:
             log.warning("could not trim %r: %s", queue, error)
         return duplicate_id
 

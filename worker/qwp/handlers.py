@@ -22,7 +22,7 @@ class _Options(NamedTuple):
 
 
 class Handler(NamedTuple):
-    """A handler with what the worker needs to know of it. None defers to the worker's setting."""
+    """A handler with what the worker needs to know of it. None means the worker's setting."""
 
     function: Callable[..., Any]
     takes_job: bool
@@ -49,7 +49,8 @@ def handler(
         earlier = _origin(_declared[name][0]) if name in _declared else ""
         if earlier not in ("", _origin(function)) and not earlier.startswith("qwp.builtin"):
             raise HandlerLoadError(f"{name} has two handlers: {earlier} and {_origin(function)}")
-        if not (earlier and _origin(function).startswith("qwp.builtin")):  # the user's wins
+        # When a user's handler and a bundled one have the same name, keep the user's.
+        if not (earlier and _origin(function).startswith("qwp.builtin")):
             _declared[name] = function, _Options(timeout, retry_delay)
         return function
 
@@ -128,7 +129,8 @@ def _import(source: str) -> ModuleType:
         raise HandlerLoadError(_is_a_folder(source))
     if not path.is_file():
         raise HandlerLoadError(f"cannot load the handlers: there is no file at {path}")
-    sys.path.append(str(path.parent))  # last, so that an email.py beside it shadows nothing
+    # Last on the path, so that a file such as email.py there does not hide a standard module.
+    sys.path.append(str(path.parent))
     name_in_use = path.stem in sys.modules or path.stem in sys.stdlib_module_names
     name = "qwp_handlers" if name_in_use else path.stem
     loader = importlib.machinery.SourceFileLoader(name, str(path))

@@ -48,7 +48,7 @@ class Job(msgspec.Struct, frozen=True, gc=False):
 
 
 def decode(data: bytes, queue: str) -> Job:
-    """Read an entry of `queue`, or raise InvalidJobError with the reason that it is no job."""
+    """Read an entry of `queue`, or raise InvalidJobError that says why it is not a job."""
     try:
         raw = _decode(data)
     except RecursionError:
@@ -193,7 +193,7 @@ def rewrite(data: bytes, drop: Iterable[str] = (), **changes: Any) -> bytes:
 
 
 def wrap_unreadable(data: bytes, queue: str, reason: str, now: float) -> bytes:
-    """An entry for `failed` that PHP can read, holding the bytes of one that nobody can."""
+    """Wrap an unreadable entry's bytes in a valid job, so that PHP can read it in `failed`."""
     try:
         kept = {"raw": data.decode()}
     except UnicodeDecodeError:

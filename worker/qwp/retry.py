@@ -1,4 +1,4 @@
-"""Where a job goes when it has not succeeded. Pure: the caller brings the time."""
+"""Where a job goes when it has not succeeded. Pure: the caller passes in the time."""
 
 import traceback
 from typing import Literal, NamedTuple
@@ -9,6 +9,7 @@ from qwp.job import Job, as_int, decode, rewrite
 MAX_DELAY = 7 * 86400.0
 _MAX_ERROR = 2000
 _MAX_TRACEBACK = 8000
+# Fields that we add to a job whose process or worker died while it ran.
 _CRASH_MARKS = ("run_alone", "recoveries")
 
 
@@ -62,14 +63,20 @@ def spend_attempt(
 
 
 def after_crash(job: Job, reason: str, alone: bool, retry_delay: float, now: float) -> Verdict:
-    """The job's process died. Any of its jobs may be the cause, until one crashes on its own."""
+    """The job's process died, and any of the jobs in it may be the cause.
+
+    So each is marked to run alone next time. Only if it then crashes does it spend an attempt.
+    """
     if alone and runs_alone(job):
         return spend_attempt(job, reason, retry_delay, now, keep_crash_marks=True)
     return Verdict("release", rewrite(job.data, run_alone=True))
 
 
 def after_lost_worker(job: Job, alone: bool, retry_delay: float, now: float) -> Verdict:
-    """The job's whole worker vanished. Once is put down to the machine; again, it is a crash."""
+    """The job's whole worker vanished.
+
+    The first time, we blame the machine and put the job back. After that, we treat it as a crash.
+    """
     if job.raw.get("recoveries") or runs_alone(job):
         reason = "its worker died while it ran, as when the container runs out of memory"
         return after_crash(job, reason, alone, retry_delay, now)
@@ -107,7 +114,7 @@ def _retryable(entry: bytes) -> Job | None:
 
 
 def _clip(text: str, length: int) -> str:
-    """Keep both ends, as text that JSON can carry."""
+    """Shorten text by cutting out its middle, and escape what JSON cannot carry."""
     if len(text) > length:
         text = f"{text[: length // 2]} [...] {text[-length // 2 :]}"
     return text.encode(errors="backslashreplace").decode()

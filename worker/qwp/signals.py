@@ -1,4 +1,4 @@
-"""SIGTERM for a container's process 1, which loses any signal that it has no handler for."""
+"""Stopping on SIGTERM as a container's process 1, which ignores signals it has no handler for."""
 
 import os
 import signal
@@ -6,7 +6,7 @@ import sys
 
 
 def accept_sigterm() -> None:
-    """Our images block it while Python starts: a program that missed it would run until killed."""
+    """Our images block SIGTERM while Python starts, so that it is not lost. Let it arrive now."""
     if os.getpid() == 1:
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])

@@ -26,7 +26,7 @@ def running_jobs(store: Store, snapshot: Snapshot) -> dict[str, list[RunningJob]
             try:
                 found = job.decode(owned.data, queue)
             except InvalidJobError:
-                continue  # on its way to `failed`
+                continue  # its worker is about to move it to `failed`
             seconds = max(snapshot.now - owned.owner.reserved_at_ms / 1000, 0.0)
             held[owned.owner.worker].append(
                 RunningJob(queue, found.id, found.job, found.system_id, found.attempts + 1, seconds)

@@ -8,7 +8,8 @@ from qwp.builtin.steps import Attachment, email_step
 from qwp.handlers import handler
 from qwp.job import Job
 
-# Not HANDLERS: as the user's own, by a star import, it would win over their decorators.
+# HANDLERS is left out. A star import would copy it into the user's module, where it would override
+# the handlers that they declare with decorators.
 __all__ = ["Attachment", "email_step", "send_email_struct", "write_content_log"]
 
 

@@ -142,7 +142,7 @@ def _python_files(root: Path) -> Iterator[Path]:
 
 
 def _environment(settings: Settings, url: str) -> dict[str, str]:
-    """Ours, with nothing that could lead to another Redis or end the worker early."""
+    """Our variables, without those that could lead to another Redis or end the worker early."""
     left_out = ("QUEUE_REDIS_", "QUEUE_BURST", "QUEUE_POOL", "QUEUE_METRICS_PORT")
     return {name: value for name, value in os.environ.items() if not name.startswith(left_out)} | {
         "QUEUE_REDIS_URL": url,
@@ -155,7 +155,7 @@ def _environment(settings: Settings, url: str) -> dict[str, str]:
 
 
 def _start_redis(program: str, folder: Path, stack: contextlib.ExitStack) -> tuple[Process, str]:
-    # Its own log tells that it is up: whatever answers on the port may be someone else's.
+    # Another Redis may already answer on the port, so read our own server's log to see it is up.
     for port in REDIS_PORT, _try_port(0):
         log = folder / f"{port}.log"
         log.touch()

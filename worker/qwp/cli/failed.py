@@ -53,7 +53,7 @@ class _Selection(NamedTuple):
 
 
 def _not_blank(context: click.Context, option: click.Parameter, value: Any) -> Any:
-    """An unset shell variable must not widen a delete to every job."""
+    """An unset shell variable gives an empty filter, which would match every job. Refuse it."""
     if isinstance(value, tuple):
         return tuple(_not_blank(context, option, each) for each in value)
     if value is not None and not value.strip():
@@ -192,7 +192,7 @@ def delete(selection: _Selection, dry_run: bool, yes: bool, as_json: bool) -> No
         if count := _sweep(selection, "delete", dry_run=True).done:
             jobs = counted(count, f"{selection.kind} job")
             confirm(f"Delete {jobs} of {selection.queue} for good?")
-        selection = selection._replace(limit=count)  # not those that fail meanwhile
+        selection = selection._replace(limit=count)  # spare jobs that fail after the question
     _report(selection, "delete", _sweep(selection, "delete", dry_run), dry_run, as_json)
 
 

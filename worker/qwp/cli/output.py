@@ -1,4 +1,4 @@
-"""Printing for the incident commands. Jobs' text is made harmless here, on its way out."""
+"""Printing for the commands. Control characters in jobs' text are escaped here."""
 
 import json
 import sys
@@ -21,7 +21,7 @@ def say_json(value: object) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str | int]]) -> str:
-    """At least one row. Counts go to the right; text stays as it is, even if it looks a number."""
+    """At least one row. Counts go to the right; text stays as it is, even if it is digits."""
     rows = list(rows)
     return tabulate(
         [[f"{c:,}" if isinstance(c, int) else printable(c) for c in row] for row in rows],
@@ -41,7 +41,7 @@ def confirm(question: str) -> None:
 
 
 def run_with_progress(steps: Iterable[int], total: int, label: str) -> None:
-    """Run through `steps`, with a progress bar if someone is watching."""
+    """Run through `steps`, with a progress bar if stderr is a terminal."""
     hidden = not sys.stderr.isatty()
     with click.progressbar(
         length=total,

@@ -53,7 +53,7 @@ def _watch(store: Store, queues: tuple[str, ...], as_json: bool) -> None:
             if not queues and time.monotonic() >= scan_at:
                 scan_at = time.monotonic() + store.queues.scan_step()
             snapshot = store.snapshot(queues)
-        except RedisError as error:  # an incident is when Redis comes and goes
+        except RedisError as error:  # people watch during outages, so keep going
             say(f"{error}; trying again", err=True)
         else:
             if as_json:

@@ -27,7 +27,8 @@ def worker(context: click.Context, /, settings: Settings, restart: bool) -> None
     SIGTERM or Ctrl-C lets the running jobs finish. A second Ctrl-C returns them to the queue.
     """
     if restart:
-        # QUEUE_CONSUMER_NAME in a shared environment file must not narrow a deploy's restart.
+        # A deploy script may share an environment file that sets QUEUE_CONSUMER_NAME, and still
+        # mean to restart every worker. So only the flag picks out one.
         name = settings.consumer_name if context.params["consumer_name"] else ""
         asked = Store(settings).workers.restart(name)
         if name and not asked:

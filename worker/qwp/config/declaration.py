@@ -95,7 +95,7 @@ def parse(setting: Declaration, given: object) -> object:
     except UnicodeError:
         shown = "bytes that are not UTF-8"
     except (ValueError, msgspec.ValidationError):
-        # Free text may be a URL with its password, given as bytes or as a library's own type.
+        # This may be a URL with a password, given as bytes or a library's type. Show only the type.
         shown = type(given).__name__ if setting.accepts == "text" else repr(given)
     names = f"{setting.flag} ({setting.variable})" if setting.flag else setting.variable
     raise SettingError(f"{names} accepts {setting.accepts}, not {shown}")

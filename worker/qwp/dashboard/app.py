@@ -33,7 +33,7 @@ def create_app(site: Site) -> flask.Flask:
 
     @app.get("/healthz")
     def healthz() -> flask.Response:
-        # Whatever Redis does: restarting us would not mend it, and the pages say what is wrong.
+        # Healthy even when Redis is down: a restart would not help, and the pages show the error.
         return flask.Response("ok\n", mimetype="text/plain")
 
     @app.errorhandler(HTTPException)

@@ -38,7 +38,7 @@ class _ListQuery(NamedTuple):
         kind: Kind = "exhausted" if get("kind") == "exhausted" else "failed"
         job, system_id, search = (get(name, "").strip() for name in ("job", "system_id", "search"))
         if cause := get("cause", ""):
-            job = get("job", "")  # from a group's link, so exact
+            job = get("job", "")  # it comes from a link and was not typed, so keep its spaces
         return cls(get("queue", ""), kind, job, system_id, search, cause)
 
     @property
@@ -111,7 +111,7 @@ def one_job() -> str:
 
 @blueprint.post("/<any(retry, delete):action>")
 def change_chosen(action: Action) -> Response:
-    """The job of one button, or else those that are ticked."""
+    """Retry or delete the job whose button was pressed, or else the jobs that are checked."""
     site, query = current_site(), _ListQuery.from_request()
     keys = (request.args.getlist("key") or request.form.getlist("key"))[:_PAGE]
     found = site.index.fetch(query.queue, query.kind, keys)
@@ -122,7 +122,7 @@ def change_chosen(action: Action) -> Response:
 
 @blueprint.post("/<any(retry, delete):action>-all")
 def change_matching(action: Action) -> Response:
-    """Every match up to the newest that the page showed, so none that has failed since."""
+    """Retry or delete every match, except jobs that failed after the page was shown."""
     site, query = current_site(), _ListQuery.from_request()
     listed = site.index.current(query.queue, query.kind)
     newest = listed.row_numbers.get(request.args["through"])

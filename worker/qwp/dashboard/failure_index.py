@@ -66,7 +66,7 @@ class FailureIndex:
             {listing.row_numbers[key] for key in keys if key in listing.row_numbers}
         ):
             position, key = listing.skipped + row_number, listing.rows[row_number].key
-            for margin in 0, _PAGE:  # older ones may have left just now
+            for margin in 0, _PAGE:  # it has shifted if older entries were just removed
                 start = max(position - margin, 0)
                 near = self._store.failed.page(queue, kind, start, position - start + 1)
                 if same := [entry for entry in near if failures.key_of(entry.data) == key]:
@@ -94,7 +94,8 @@ _Read = Callable[[int, int], list[Entry]]
 
 
 def _catch_up(old: Listing, length: int, read: _Read, limit: int) -> Listing:
-    # From the new end: an entry that leaves meanwhile makes us see another twice, never miss one.
+    # Entries may be removed while we read, which shifts the rest. Reading from the newest end, we
+    # may then see an entry twice, but never miss one.
     first_kept, end = max(length - limit, 0), length
     parts: list[Sequence[Failure]] = []
     while end > first_kept:
@@ -117,7 +118,7 @@ def _summary(old: Listing, data: bytes) -> Failure:
 def _unchanged_before(
     old: Listing, key: str, position: int, length: int, read: _Read
 ) -> Sequence[Failure]:
-    """The rows that still run unbroken up to the entry `key`, which is now at `position`."""
+    """Up to `length` old rows just before the entry `key` (now at `position`) that remain."""
     if key not in old.row_numbers or key in old.repeated:
         return []
     row_number = old.row_numbers[key]

@@ -67,7 +67,7 @@ def _check_access() -> Response | None:
     site = current_site()
     if request.endpoint == "healthz":
         return None
-    # A page elsewhere can point its own name at 127.0.0.1, and would then count as our origin.
+    # DNS rebinding: another site can point its name at 127.0.0.1, and then count as our origin.
     if not site.password and not _LOOPBACK_HOST.fullmatch(request.headers.get("Host", "")):
         message = "Open this dashboard as localhost, or set QUEUE_DASHBOARD_PASSWORD.\n"
         return Response(message, 403, mimetype="text/plain")

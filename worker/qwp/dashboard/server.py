@@ -35,7 +35,8 @@ def serve(
         threads=8,
         ident="qwp",
         max_request_body_size=2**16,
-        outbuf_overflow=2**30,  # past this it wants a temporary file, and may have nowhere for one
+        # Waitress writes a larger response to a temporary file, but the disk may be read-only.
+        outbuf_overflow=2**30,
     )
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     site.start_watching()

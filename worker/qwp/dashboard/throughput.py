@@ -16,7 +16,7 @@ COLUMNS = 75
 class ThroughputSample(NamedTuple):
     end: float
     seconds: float
-    jobs: dict[str, tuple[int, int]]  # queue -> (processed, failed), if either moved
+    jobs: dict[str, tuple[int, int]]  # queue -> (processed, failed), unless both are 0
 
 
 class Rate(NamedTuple):

@@ -65,7 +65,7 @@ def unreadable(queue: str, token: str, data: bytes, reason: str, now: float) -> 
 
 
 def log_and_report(results: Sequence[JobResult], reply: Reply, store: Store) -> Report:
-    """Log what Redis has just settled, trim where that wrote, and report it for the metrics."""
+    """For results that Redis has just settled: log them, trim their queues, and build a report."""
     outcomes: list[Outcome] = []
     events: list[tuple[Event, str, int]] = []
     now, verbose = reply.now / 1000, log.isEnabledFor(logging.INFO)
@@ -95,7 +95,7 @@ def log_and_report(results: Sequence[JobResult], reply: Reply, store: Store) -> 
             events.append(("recovered", queue, 1))
         written = settlement.target or queue
         if settlement.action not in ("done", "release"):
-            with contextlib.suppress(RedisError):  # a later write trims
+            with contextlib.suppress(RedisError):  # the next write will trim instead
                 if dropped := store.queues.trim(written, 1):
                     events.append(("trimmed", written, dropped))
     return Report(outcomes, events or ())
@@ -107,5 +107,7 @@ def _log(result: JobResult, outcome: str, error: str | None) -> None:
     if error:
         fields["error"] = error
     trace = result.exception if outcome in STATUSES else None
-    result.exception = None  # its frames hold the previous result, and so every failure in a row
+    # A traceback's frames refer to the previous result. If results kept their exceptions, failures
+    # in a row would form a chain that is never freed.
+    result.exception = None
     log.log(_LEVELS.get(outcome, logging.INFO), "job %s", outcome, extra=fields, exc_info=trace)

@@ -1,4 +1,4 @@
-"""Warnings about a lasting trouble, repeated now and then instead of at every try."""
+"""Warnings about a lasting problem, logged every 30 seconds instead of at every try."""
 
 import logging
 import time

@@ -85,7 +85,7 @@ class DbMetricsBuffer:
             self._on_drop(dropped)
 
     def flush_soon(self) -> None:
-        """Cheap to repeat: an empty buffer is left alone, and so is a failing database."""
+        """Cheap to call often: does nothing while the buffer is empty or the database fails."""
         if self._buffer and not self._failing:
             self._wake.set()
 
@@ -121,7 +121,8 @@ class DbMetricsBuffer:
         while True:
             self._wake.wait(pause)
             self._wake.clear()
-            last = self._closing  # read first: what was recorded before close() is in this flush
+            # Read this before flushing, so that the last flush holds all that came before close().
+            last = self._closing
             was_failing = self._failing
             self._failing = not self._flush()
             self._log_overflow()

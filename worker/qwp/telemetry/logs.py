@@ -29,7 +29,7 @@ def job_fields(job: Job) -> dict[str, Any]:
 
 class _TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        # Quoted and indented, so that a job's text cannot pass for a line of ours.
+        # A job's text may imitate a log line, so values are quoted and further lines indented.
         fields = "".join(
             f" {name}={value if _BARE.fullmatch(str(value)) else repr(value)}"
             for name, value in vars(record).items()

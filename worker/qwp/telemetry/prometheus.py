@@ -1,7 +1,9 @@
 """A worker's Prometheus metrics: plain tallies, turned into series only when scraped.
 
-prometheus-client's own counters take a lock and check labels on every call, several times the
-cost of these tallies. It is imported on the first scrape, off the path to the first job.
+We keep our own counters and histograms because every job updates them. prometheus-client's take a
+lock and check their labels on each update, which costs several times as much; ours take one lock
+for a whole batch. The library only formats the page, and is imported at the first scrape so that
+it does not delay the first job.
 """
 
 from __future__ import annotations
@@ -87,7 +89,8 @@ class Metrics:
         with self._lock:
             for queue in queues:
                 self._queue_tally(queue)
-            # Most pairs of a large product never occur, so guesses get only part of the room.
+            # With many queues and handlers, most pairs never occur. So they may fill only a third
+            # of the limit on labels.
             for queue, job_name in islice(product(queues, job_names), MAX_JOBS // 3):
                 self._job_tally(queue, job_name, handled=True)
 
@@ -149,7 +152,8 @@ class Metrics:
         queue = self._queue_tally(queue_name)
         key = (queue.label, job_name)
         if key not in self._jobs:
-            # A name with no handler can only fail. A flood of those leaves room for real jobs.
+            # A producer may push many names that have no handler, and those can only fail. So keep
+            # the last third of the limit for names that succeed.
             limit = MAX_JOBS if handled else MAX_JOBS * 2 // 3
             if len(self._jobs) >= limit or len(job_name) > MAX_NAME_LENGTH:
                 key = (queue.label, OTHER)

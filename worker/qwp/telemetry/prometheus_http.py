@@ -16,7 +16,7 @@ def serve(port: int, render: Callable[[], bytes], probes: Mapping[str, Callable[
     """Listen on every address, IPv4 and IPv6, until the process ends."""
 
     class RequestHandler(BaseHTTPRequestHandler):
-        timeout = 10  # a client that says nothing does not keep its thread
+        timeout = 10  # seconds; frees the thread of a client that sends nothing
 
         def handle(self) -> None:
             with suppress(ConnectionError):  # a scraper that gave up is not worth a traceback

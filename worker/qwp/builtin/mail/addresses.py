@@ -7,7 +7,7 @@ from typing import Any
 from qwp.builtin.php import as_list, as_text, describe
 from qwp.errors import PermanentError
 
-# Commas and semicolons part addresses, except within quotes.
+# Commas and semicolons separate addresses, except within quotes.
 ENTRY = re.compile(r'(?:"(?:[^"\\]|\\.)*"|[^,;])+')
 NAMED = re.compile(r"([^<>\r\n]*|\".*\"\s*)<([^<>]*)>")
 LOCAL_PART = re.compile(r"[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]{1,64}")

@@ -45,7 +45,7 @@ def _read(entry: StoredFile, folder: str, limit: int) -> Attachment:
 
 
 def _locate(name: str, folder: str) -> Path:
-    """Return the entry itself, so that removing a link leaves its target."""
+    """The path in `folder`. Links are not resolved, so that removing one leaves its target."""
     if not folder:
         raise SettingError(
             f"set QUEUE_SMTP_ATTACHMENTS_DIR to the folder that holds attachments such as {name!r}"

@@ -23,7 +23,8 @@ function patch(shown, fresh) {
   }
   let next = shown.firstChild;
   for (const child of [...fresh.childNodes]) {
-    // Between rows, blanks would pair up wrongly and take the rows before them away.
+    // Whitespace between rows has no key. Matching it with later whitespace would remove the rows
+    // in between, so insert it as new.
     if (child.nodeType === Node.TEXT_NODE && next?.nodeType !== Node.TEXT_NODE) {
       shown.insertBefore(child, next);
       continue;

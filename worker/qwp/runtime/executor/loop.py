@@ -21,9 +21,12 @@ from qwp.store import Store
 from qwp.store.exchange import Reply, Settlement
 
 _SHORTEST_WAIT = 0.05
-_POLL_EVERY = 1.0  # nothing wakes us when a pause or a marker ends, or for a queue that is new
+# Nothing wakes an idle executor when a pause or a standby ends, or when a new queue appears.
+_POLL_EVERY = 1.0
 _RETRY_REDIS_AFTER = 0.25
-_AUDIT_EVERY = 10.0  # a failover can bring back a job that we have settled, with us as its owner
+# A failover can lose a settlement, so that Redis again lists us as the owner of a finished job.
+# An audit asks for every job that Redis says we own, and we run those that we do not know of.
+_AUDIT_EVERY = 10.0
 
 
 class Executor:
@@ -47,14 +50,17 @@ class Executor:
         self._over_memory = _memory_check(settings.max_memory_bytes)
         self._jobs_left = settings.max_jobs or 2**62
 
-        self._free = list(range(settings.concurrency))
+        self._free = list(range(settings.concurrency))  # slot numbers
         self._owned: set[str] = set()  # the tokens of every job that we know we hold
         self._running = 0
         self._unsettled: list[JobResult] = []
-        self._stuck: list[JobResult] = []  # their queue is broken; sent again with every call
-        self._solo_run: Run | None = None  # it has crashed before, so it gets the process to itself
+        # Results that Redis could not store because a key has the wrong type. Sent with every call.
+        self._stuck: list[JobResult] = []
+        # A job that was running when a process crashed. It runs with no other job, so that
+        # a second crash can be blamed on it.
+        self._solo_run: Run | None = None
         self._solo_run_started = False
-        self._stopping = ""
+        self._stopping = ""  # the reason, once told to stop
         self._audit_at = 0.0
         self._now = 0.0  # Redis's clock at the latest reply
 
@@ -144,6 +150,7 @@ class Executor:
             warn_about_queues(reply.problems)
 
     def _pause_after(self, reply: Reply, wants_more: bool) -> float | None:
+        """The longest wait before the next call to Redis. None is no limit."""
         if self._unsettled or self._stopping or self._solo_run or reply.state == "repeated":
             return 0.0
         if not wants_more:
@@ -160,7 +167,7 @@ class Executor:
     def _on_reserved(self, reply: Reply, entries: list[bytes]) -> None:
         runs: list[Run] = []
         for (queue, token), data in zip(reply.places(), entries, strict=True):
-            if token in self._owned:
+            if token in self._owned:  # an audit or a repeated call returns those too
                 continue
             self._owned.add(token)
             try:
@@ -173,7 +180,8 @@ class Executor:
             if handler is None:
                 self._unsettled.append(self._without_handler(token, job))
             elif self._stopping or self._solo_run or not self._free:
-                self._unsettled.insert(0, results.released(token, job))  # keeps their order
+                # Each released job goes to the front of its queue, so release the newest first.
+                self._unsettled.insert(0, results.released(token, job))
             else:
                 since = (
                     reply.runnable_since[token] / 1000

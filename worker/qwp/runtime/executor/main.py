@@ -23,7 +23,10 @@ _STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
 
 
 def _die_with_supervisor(lifeline: int) -> None:
-    """Have the kernel kill our process group when the pipe closes, whatever a handler is doing."""
+    """The supervisor holds the other end of the `lifeline` pipe, which closes if it dies.
+
+    Have the kernel then kill our process group, whatever a handler is doing.
+    """
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
     if sys.platform == "linux":
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
@@ -33,7 +36,7 @@ def _die_with_supervisor(lifeline: int) -> None:
 
 
 def _drain_on_signals(executor: Executor) -> None:
-    """systemd signals every process of a unit, not only the supervisor."""
+    """systemd sends its stop signal to executors too, and that must not interrupt their jobs."""
 
     def restore() -> None:  # so that multiprocessing can terminate a handler's children
         for number in _STOP_SIGNALS:
@@ -45,7 +48,7 @@ def _drain_on_signals(executor: Executor) -> None:
 
 
 def _export_for_pushes(settings: Settings) -> None:
-    """A handler's `qwp.push` reads variables, and must reach the queues that our flags name."""
+    """A handler's `qwp.push` sees variables but not our flags, so copy those into variables."""
     for setting in PRODUCER_DECLARATIONS:
         if setting.name != "enabled" and not setting.secret:
             value = getattr(settings, setting.name)
@@ -84,7 +87,9 @@ def main(config_descriptor: int) -> None:
         report(Report(exit_reason=executor.run()))
     except BaseException:
         log.exception("the executor cannot go on")
-        os._exit(1)  # else a handler's thread could keep it alive, holding jobs under a live lease
+        # An ordinary exit waits for any thread that a handler started. Meanwhile the supervisor
+        # would renew the lease, and nobody would recover our jobs.
+        os._exit(1)
 
 
 if __name__ == "__main__":

@@ -13,9 +13,11 @@ from qwp.telemetry.logs import current_job
 
 
 class Run(Execution, kw_only=True):
+    """An execution in a worker, with its reservation and its timings."""
+
     token: str
     slot: int
-    wait: float | None
+    wait: float | None  # seconds in the queue, if known
     duration: float = 0.0
 
 
@@ -66,7 +68,8 @@ class Runner:
         return started
 
     def _end(self, run: Run, started: float) -> None:
-        if self._forked:  # a handler's child has left the handler; the job is its parent's
+        # A handler forked, and the child returned from it too. Only the parent may settle the job.
+        if self._forked:
             os._exit(_exit_status(run.error))
         now = monotonic()
         run.duration = now - started

@@ -19,7 +19,7 @@ class ThreadPool(Generic[T]):
         self._unstarted, self._call = size, call
         self._queued: deque[T] = deque()
         self._idle: list[threading.Lock] = []
-        self._waking = False
+        self._waking = False  # a thread has been woken, and has yet to look at the queue
         self._lock = threading.Lock()
 
     def submit(self, items: list[T]) -> None:

@@ -10,7 +10,9 @@ from qwp.store import Store
 
 MAX_WAITERS = 128  # each is a connection; queues past these are found within --sleep
 _BLOCK_SECONDS = (
-    120.0  # long, to keep an idle worker quiet; --sleep covers a connection that has died
+    # Long, so that an idle worker sends few commands. If the connection dies unnoticed meanwhile, the
+    # executor still finds new jobs within --sleep.
+    120.0
 )
 
 
@@ -37,9 +39,11 @@ class Waiters:
         while armed.wait():
             try:
                 found = self._store.queues.wait_for_job(queue, _BLOCK_SECONDS)
-            except RedisError:  # a full Redis refuses the wait; the executor reports real trouble
+            except RedisError:
+                # A full Redis refuses this wait, yet may hold jobs. Let the executor look; it
+                # also logs any error that matters.
                 time.sleep(1)
-                found = True  # for all we know
+                found = True
             if found:
                 armed.clear()
                 self._wake()

@@ -16,20 +16,22 @@ class ExecutorConfig(msgspec.Struct):
     """The one line that an executor reads. When the pipe then closes, it drains."""
 
     settings: Settings
-    worker: str
-    name: str
-    executor: int
+    worker: str  # its id
+    name: str  # the worker's name in logs
+    executor: int  # its number within the worker
     slots_descriptor: int
     reports_descriptor: int
     lifeline_descriptor: int
 
 
 class Report(msgspec.Struct, omit_defaults=True, gc=False):
+    """News for the supervisor: what happened to jobs, or that an executor is ready or exiting."""
+
     outcomes: Sequence[Outcome] = ()
     events: Sequence[tuple[Event, str, int]] = ()  # what happened, in which queue, how often
-    handlers: dict[str, float] | None = None  # they have loaded; with their retry delays
+    handlers: dict[str, float] | None = None  # sent once they have loaded: name -> retry delay
     load_error: str = ""
-    exit_reason: str = ""  # it holds no job and is about to exit, for this reason
+    exit_reason: str = ""  # sent when the executor holds no job and is about to exit
 
 
 _encode = msgspec.json.Encoder().encode

@@ -13,7 +13,7 @@ _SLOT_BYTES = 2 * 8 + _TOKEN_BYTES
 
 
 class BusySlot(NamedTuple):
-    token: str
+    token: str  # empty while the job has yet to start
     started: float
     deadline: float
 
@@ -34,7 +34,8 @@ class Slots:
 
     def __init__(self, descriptor: int, count: int) -> None:
         memory = memoryview(mmap.mmap(descriptor, count * _SLOT_BYTES))
-        # Above 0, a deadline. Below, minus the time at which the job finished. 0 once settled.
+        # While a job runs, this is its deadline. Once it has finished, it is the time of that,
+        # negated. Once the result has reached Redis, it is 0.
         self._deadlines = memory[: 8 * count].cast("d")
         self._starts = memory[8 * count : 16 * count].cast("d")
         self._tokens = memory[16 * count :]
@@ -46,7 +47,10 @@ class Slots:
         self._deadlines[slot] = now + timeout
 
     def set_start_deadline(self, slot: int, now: float, timeout: float) -> None:
-        """A job waits for the event loop. With no token, it takes no blame if it waits in vain."""
+        """Notice an event loop that is blocked, and so never starts the job that it was given.
+
+        The slot gets a deadline but no job yet, so a timeout here spends nobody's attempt.
+        """
         self.begin(slot, "", now, timeout)
 
     def finish(self, slot: int, now: float) -> None:

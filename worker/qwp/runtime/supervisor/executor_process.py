@@ -1,4 +1,4 @@
-"""The supervisor's hold on one executor process."""
+"""One executor process, as the supervisor sees it: start, drain, time out and kill."""
 
 import contextlib
 import os
@@ -15,7 +15,9 @@ from qwp.runtime.ipc.messages import ExecutorConfig, Report, read_reports, send
 from qwp.runtime.ipc.slots import BusySlot
 
 _READ_BYTES = 2**16
-_READ_PAUSE = 0.004  # spares a wake-up per job; at 0.02 the pipe fills at 25,000 jobs a second
+# Pausing between reads saves a wake-up for each job. The pause must stay short: with 0.02 s, the
+# pipe would fill at 25,000 jobs a second.
+_READ_PAUSE = 0.004
 _EXIT_TIMEOUT = 5.0  # for exit hooks and users' threads, or for an import that has yet to end
 _SETTLE_TIMEOUT = 25.0  # for a finished job's result to reach Redis
 
@@ -53,7 +55,7 @@ class ExecutorProcess:
             [sys.executable, "-P", "-u", "-m", "qwp.runtime.executor.main", str(config_in)],
             stdin=subprocess.DEVNULL,
             pass_fds=inherited,
-            start_new_session=True,  # a group of its own, which a timeout kills whole
+            start_new_session=True,  # so that a timeout can kill its children with it
         )
         self.pid = self._process.pid
         send(
@@ -66,6 +68,7 @@ class ExecutorProcess:
         self._reader.start()
 
     def drain(self) -> None:
+        """Tell it to finish its jobs and exit."""
         if self._draining_since is None:
             self._draining_since = time.monotonic()
             os.close(self._config_pipe)
@@ -76,7 +79,7 @@ class ExecutorProcess:
             self._kill_group()
 
     def enforce_timeouts(self, now: float, shutting_down: bool) -> None:
-        """Enforce timeouts. An overdue job's neighbours finish before the process is killed."""
+        """Kill the process if a job is overdue, but let its other jobs finish first."""
         running = [slot for slot in self.slots.running() if slot.token or slot.deadline <= now]
         overdue = [slot for slot in running if slot.deadline <= now]
         finished = self.slots.last_unsettled_finish()
@@ -84,7 +87,8 @@ class ExecutorProcess:
         if self.killed:
             return
         if self._draining_since is None and overdue:
-            self.drain()  # killing waits a tick, for any job that it has only just reserved
+            # It may have just reserved a job that is not in its slot yet, so kill on a later call.
+            self.drain()
         elif len(running) > len(overdue) or settling:
             return
         elif overdue:
@@ -102,7 +106,7 @@ class ExecutorProcess:
         self._kill_group()  # whatever its handlers left running
         self.drain()
         os.close(self._lifeline)
-        self._reader.join(1)  # a process that escaped the group may hold the pipe open
+        self._reader.join(1)  # limited: a child that left the group may hold the pipe open
         self.ended_at = time.monotonic()
 
     @property

@@ -14,10 +14,12 @@ from qwp.runtime.throttled_log import warn_about_queues
 from qwp.store import Store
 from qwp.store.workers import ORPHAN_BATCH, Owned
 
-# A new worker cannot tell whether an outage has just ended, and one that was short to us may have
-# outlasted another's lease. Live workers are back within a socket timeout and a beat.
+# After an outage of Redis, a lapsed lease may belong to a live worker that has yet to reconnect,
+# which takes a socket timeout and a heartbeat. So we recover no jobs for this long after a gap in
+# our own heartbeats, and after starting, since an outage may have ended just before.
 _RECOVERY_GRACE = 4.0
-# For jobs that no lapsed lease points to: Redis lost writes, or could not take one back.
+# A job can lose its owner with no lease lapsing: Redis lost writes in a failover, or the job could
+# not be put back at the first try. So search this often even when no lease has lapsed.
 _ORPHAN_SEARCH_EVERY = 15.0
 
 
@@ -43,17 +45,19 @@ class Lease:
         self._orphan_search_at = 0.0
 
     def keep(self, state: WorkerState, executors: Sequence[ExecutorProcess]) -> float:
-        """One round. Returns the seconds until the next."""
+        """Send a heartbeat and recover lost jobs. Returns the seconds until the next call."""
         lease = self._settings.lease
         may_reserve = [executor.number for executor in executors if not executor.ended_at]
         beat = self._store.workers.beat(self._worker, self._info, state, may_reserve)
         now = time.monotonic()
-        # By Redis's clock too: when that jumps, as it may in a failover, every lease lapses.
+        # Redis's clock may jump in a failover, and then every lease lapses as in an outage. So
+        # measure the time since our last heartbeat by that clock too.
         silence = max(
             now - self._renewed_at, (beat.now_ms - (self.last_reply or beat).now_ms) / 1000
         )
         if silence > lease / 2:
-            self._recover_from = now + lease  # whatever silenced us may have silenced everyone
+            # We could not reach Redis, so perhaps nobody could. Give the others time to renew.
+            self._recover_from = now + lease
         elif self.last_reply is None or silence > _RECOVERY_GRACE:
             self._recover_from = max(self._recover_from, now + min(lease, _RECOVERY_GRACE))
         self.last_reply, self._renewed_at = beat, now
@@ -73,7 +77,7 @@ class Lease:
                 now < self._recover_from, self._worker, still_ours
             )
             if time.monotonic() - now > lease / 2:
-                return 0.0  # an outage fell within that call
+                return 0.0  # Redis was away during that call, so those workers may be alive
             lost = [
                 recovery.after_worker_lost(job, retry_delay, redis_now)
                 for job in _newest_first(orphans)
@@ -93,5 +97,5 @@ class Lease:
 
 
 def _newest_first(owned: list[Owned]) -> list[Owned]:
-    """Each goes to the front of its queue, so the oldest must go last."""
+    """Each recovered job goes to the front of its queue, so the oldest must be put back last."""
     return sorted(owned, key=lambda job: job.owner.reservation_order, reverse=True)

@@ -23,7 +23,7 @@ from qwp.telemetry import logs
 log = logging.getLogger("qwp")
 
 _TICK = 0.1
-_FAST_TICK = 0.01  # while waiting for something that is about to happen
+_FAST_TICK = 0.01  # while an executor is exiting, to replace it without delay
 _REDIS_TIMEOUT = 5.0  # how long an exit, or the start of --burst, waits for Redis
 _BURST_OVER = -1  # sent to the loop like a signal
 
@@ -36,7 +36,8 @@ def run_worker(settings: Settings) -> None:
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda received, _: signals.put(received))
     try:
-        # In a pool, exiting to restart would earn CrashLoopBackOff.
+        # Kubernetes delays a pod that exits repeatedly (CrashLoopBackOff), so in a pool we restart
+        # without exiting.
         while Supervisor(settings, store, observers, signals).run() == "restart" and settings.pool:
             observers.flush_soon()
     finally:
@@ -44,7 +45,7 @@ def run_worker(settings: Settings) -> None:
 
 
 class Supervisor:
-    """One life of a worker, from its first heartbeat to a restart or an exit."""
+    """Runs a worker from its first heartbeat to a restart or an exit."""
 
     def __init__(
         self, settings: Settings, store: Store, observers: Observers, signals: SimpleQueue[int]
@@ -55,7 +56,7 @@ class Supervisor:
         self._identity = os.urandom(6).hex(), settings.consumer_name or default_name
         logs.configure(settings.log_level, settings.log_format, worker=self._identity[1])
         self._started_at = time.monotonic()
-        self._stop_reason = ""  # why, once it is: restart, signal, burst or error
+        self._stop_reason = ""  # once it is stopping: restart, signal, burst or error
         self._error: QueueError | None = None
         self._state = WorkerState.STARTING
         self._numbers = itertools.count(1)
@@ -144,7 +145,7 @@ class Supervisor:
             self._lease_task.run_now()
 
     def _reap(self) -> None:
-        # Any child: as a container's process 1, we inherit what killed executors leave behind.
+        # As a container's process 1 we inherit the children of killed executors, so wait for any.
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 for executor in self._executors:
@@ -171,7 +172,8 @@ class Supervisor:
         if broken := next((task for task in self._tasks if not task.alive), None):
             self._stop("error", QueueError(f"the worker can no longer {broken.purpose}"))
         elif beat is None:
-            # A pool's status names the cause, and its pods wait for it to be mended.
+            # A wrong password ends a worker, except in a pool: there the operator reports it in the
+            # pool's status, and the pod keeps trying.
             refused = isinstance(error, RedisAuthError) and not self._settings.pool
             late = self._settings.burst and time.monotonic() - self._started_at > _REDIS_TIMEOUT
             if error and (refused or late):
@@ -196,7 +198,7 @@ class Supervisor:
 
     def _replace_ended(self, now: float) -> None:
         def is_finished(executor: ExecutorProcess) -> bool:
-            # Without Redis, an exit leaves the jobs for another worker to recover.
+            # If we are stopping and cannot reach Redis, give up: another worker recovers the jobs.
             unreachable = self._lease.last_reply is None or now - executor.ended_at > _REDIS_TIMEOUT
             return executor.settled.is_set() or bool(
                 executor.ended_at and self._stop_reason and unreachable

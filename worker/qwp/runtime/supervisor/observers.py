@@ -15,11 +15,13 @@ _STALLED_AFTER = 30.0
 
 
 class Observers:
-    """Outlives a restart in place, so that probes and counters do too."""
+    """Kept when a worker restarts without exiting, so that probes answer and counters go on."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.ready = False  # stays true: Kubernetes removes unready pods first
+        # When a pool shrinks, Kubernetes removes unready pods first, even busy ones. So once this
+        # is true it stays true, whatever happens to Redis.
+        self.ready = False
         self._ticked_at = time.monotonic()
         self._metrics: Metrics | None = None
         self._database: DbMetricsBuffer | None = None

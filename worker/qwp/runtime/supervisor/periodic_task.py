@@ -1,4 +1,4 @@
-"""A thread of the supervisor that does one thing over and over, whatever Redis does."""
+"""A thread of the supervisor that repeats one task, and keeps trying while Redis fails."""
 
 import threading
 from collections.abc import Callable

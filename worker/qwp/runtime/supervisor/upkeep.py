@@ -30,7 +30,8 @@ class Upkeep:
         warn_about_queues(promotion.problems)
         for queue, moved in promotion.moved.items():
             self._trim(queue, moved)
-        # PHP's scores are whole seconds, so looking on the second meets even one just written.
+        # PHP's due times are whole seconds. Checking on each whole and half second therefore finds
+        # such a job on time, even if it was pushed after our last check.
         next_check = _PROMOTE_EVERY_MS - promotion.now % _PROMOTE_EVERY_MS
         return (
             min(next_check, next_check if promotion.wait is None else promotion.wait) + 1
@@ -39,7 +40,7 @@ class Upkeep:
     def requeue_failed(self) -> float:
         settings = self._settings
         if not settings.queues and not self._first_cycle_done:
-            # Else the first cycle, which may be a burst's only one, comes before any discovery.
+            # No queue may have been discovered yet, and with --burst this may be the only cycle.
             (self._store.queues.discover if settings.burst else self._store.queues.scan_step)()
         queues, wait = self._store.failed.claim_cycle(settings.queues, settings.failed_retry_every)
         for queue in queues:
