@@ -1,7 +1,5 @@
 """Every Redis key, after the prefix. Python and the scripts both take them from here."""
 
-import re
-
 KEYS = {
     # Shared with PHP. {} is a queue.
     "pending": "queue:{}:pending",  # list
@@ -32,23 +30,3 @@ KEYS = {
 
 # The one key that scripts declare. It routes the call on a cluster, and tells them the prefix.
 DECLARED_KEY = KEYS["queues"]
-
-
-_USE = re.compile(r"\b([a-z_]+)_key\b(?:\(([\w.]+)\))?")
-
-
-def inline_keys(source: str) -> str:
-    """Lua with each `pending_key(queue)`, `leases_key` and so on replaced by its expression.
-
-    As functions, they would be built and collected anew on every call of a script.
-    """
-
-    def expression(use: re.Match[str]) -> str:
-        template = KEYS.get(use[1])
-        if template is None or ("{}" in template) != bool(use[2]):
-            return use[0]
-        filled = template.format(f"' .. {use[2]} .. '")
-        return f"(prefix .. '{filled}')".replace(" .. ''", "")
-
-    prefix = f"local prefix = string.sub(KEYS[1], 1, -{len(DECLARED_KEY) + 1})"
-    return f"{prefix}\n{_USE.sub(expression, source)}"

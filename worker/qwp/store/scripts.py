@@ -1,4 +1,14 @@
-"""Putting a script together from its files in lua/."""
+"""Putting a script together from its files in lua/.
+
+Redis has no `require`, so each file says what it takes from where:
+
+    local now = import('clock')           -- from lib/clock.lua, which ends with export(now, time)
+    local pending_key = import('keys')    -- one of keys.KEYS, or `prefix`
+
+A linter reads these lines as ordinary Lua. Redis never gets them, so they cost a call nothing: we
+put each library's text before the script, and replace each use of a key with its expression.
+scripts/check_lua.py checks that the result means what the lines say.
+"""
 
 import functools
 import hashlib
@@ -7,6 +17,11 @@ from importlib.resources import files
 
 from qwp.store import keys
 
+IMPORT = re.compile(r"^local (?P<names>[\w, ]+) = import\('(?P<library>\w+)'\)$", re.M)
+EXPORT = re.compile(r"^export\((?P<names>[\w, ]+)\)$", re.M)
+_KEY_USE = re.compile(r"\b(?P<kind>[a-z_]+)_key\b(?:\((?P<argument>[\w.]+)\))?")
+_DEFINE_PREFIX = f"local prefix = string.sub(KEYS[1], 1, -{len(keys.DECLARED_KEY) + 1})"
+
 
 def read(file: str) -> str:
     return (files(__package__) / "lua" / f"{file}.lua").read_text(encoding="utf-8")
@@ -14,8 +29,36 @@ def read(file: str) -> str:
 
 @functools.cache
 def load(name: str) -> tuple[bytes, bytes]:
-    """The digest and source of lua/<name>.lua, with its `-- include` lines and keys filled in."""
-    shebang, _, body = read(name).partition("\n")
-    body = re.sub(r"^-- include (\w+)$", lambda line: read(f"lib/{line[1]}"), body, flags=re.M)
-    source = f"{shebang}\n{keys.inline_keys(body)}".encode()
+    """The SHA-1 digest and the source of lua/<name>.lua, as Redis gets it."""
+    shebang, _, script = read(name).partition("\n")
+    body = "\n".join([*_libraries(script).values(), script])
+    body = inline_keys(EXPORT.sub("", IMPORT.sub("", body)))
+    source = f"{shebang}\n{_DEFINE_PREFIX}\n{body}".encode()
     return hashlib.sha1(source, usedforsecurity=False).hexdigest().encode(), source
+
+
+def _libraries(source: str) -> dict[str, str]:
+    """The text of each library that `source` needs, by name. Each follows those that it imports."""
+    needed: dict[str, str] = {}
+    for line in IMPORT.finditer(source):
+        name = line["library"]
+        if name != "keys" and name not in needed:
+            text = read(f"lib/{name}")
+            needed |= _libraries(text) | {name: text}
+    return needed
+
+
+def inline_keys(source: str) -> str:
+    """Replace `pending_key(queue)` with `(prefix .. 'queue:' .. queue .. ':pending')`, and so on.
+
+    If these were Lua functions, Redis would build and collect them anew on every call of a script.
+    """
+
+    def expression(use: re.Match[str]) -> str:
+        template = keys.KEYS.get(use["kind"])
+        if template is None or ("{}" in template) != bool(use["argument"]):
+            return use[0]
+        filled = template.format(f"' .. {use['argument']} .. '")
+        return f"(prefix .. '{filled}')".replace(" .. ''", "")
+
+    return _KEY_USE.sub(expression, source)

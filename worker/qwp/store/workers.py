@@ -74,7 +74,7 @@ class Workers:
         return [Owned(q.decode(), t.decode(), data, bool(alone)) for q, t, data, alone in rows]
 
     def settle(self, settlements: Sequence[Settlement]) -> Reply:
-        return read_reply(self._redis.run("settle", settlements))
+        return read_reply(self._redis.run("settle", {"settlements": settlements}))
 
     def running(self, queue: str) -> list[Owned]:
         flat = self._redis.call("HGETALL", self._redis.key("owners", queue))
@@ -84,7 +84,7 @@ class Workers:
 
     def restart(self, worker: str = "") -> int:
         """Ask one worker, by id or name, or all to restart. Returns how many were live."""
-        return int(self._redis.run("restart", worker))
+        return int(self._redis.run("restart", {"worker": worker}))
 
     def stand_by(self, pool: str, pods: Iterable[str], seconds: float) -> dict[str, int]:
         """Make these the pool's marked pods, for `seconds`. Returns the jobs that each holds."""
@@ -93,4 +93,4 @@ class Workers:
 
     def expire(self, worker: str) -> None:
         """The worker's container is dead: let others recover its jobs without waiting a lease."""
-        self._redis.run("expire", worker)
+        self._redis.run("expire", {"worker": worker})

@@ -1,7 +1,17 @@
 #!lua flags=allow-oom
--- Claim this cycle of automatic retry, for each queue whose cycle no other worker has claimed.
--- request: queues, every (ms)    returns: {ms until the next cycle, claimed queue...}
--- include request
+-- Claim the next cycle of automatic retry of failed jobs.
+--
+-- Guarantee: However many workers ask, one at most gets a queue's cycle in each interval.
+-- Inputs:
+--   queues: names; none means every known queue
+--   interval_ms: from one cycle to the next
+-- Result: {ms until the next cycle, name of a claimed queue...}
+
+local counters_key = import('keys')
+local now = import('clock')
+local or_every_queue = import('queues')
+local request = import('request')
+
 local result = {request.interval_ms}
 for _, queue in ipairs(or_every_queue(request.queues)) do
   local wait = tonumber(redis.call('HGET', counters_key(queue), 'requeue_at') or 0) - now

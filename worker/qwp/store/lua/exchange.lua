@@ -1,24 +1,50 @@
 #!lua flags=allow-oom
 -- An executor's one call: settle the jobs that it has finished, and reserve for its free slots.
--- request: {consumer, call, want, next_queue, audit, done, settlements}
---   done: queue -> the tokens of jobs that succeeded; settlements: all the others
---   consumer: {worker, executor, pool, pod, queues, limits (queue -> {jobs, ms}), fair, serves_all, max_bytes}
--- returns: {JSON, job...}. The JSON's `taken` lists those jobs as {queue, tokens}...; see Reply.
--- Redis takes as long to print a number as to run a command, so those for keys and tokens are text.
--- include request
--- include waiting
--- include problems
--- include leases
--- include tokens
--- include standby
--- include endings
--- include settle
+--
+-- Guarantee: A job is settled only by its owner, and reserved only under a live lease by a worker
+--   that is not asked to stand by or restart. A call that is sent again reserves nothing, and
+--   returns the jobs that the executor already owns. A broken queue does not hold up the others.
+-- Inputs:
+--   consumer: what is the same in every call. Like the request, it is a list, to decode faster.
+--     worker: its id
+--     executor: its number within the worker, as text
+--     pool, pod: their names, or ''
+--     queues: the names of those to reserve from, in order
+--     limits: queue -> {jobs, ms}: at most so many jobs start in so long
+--     fair: whether queues take turns, instead of the first being emptied first
+--     serves_all: whether to report how many queues are known, so that a new one is noticed
+--     max_bytes: a larger job goes straight to `failed`
+--   call: this call's number, as text; it grows with each new call
+--   want: how many jobs to reserve at most
+--   next_queue: the index, from 0, of the queue at which fair order starts
+--   audit: whether to return the jobs that the executor already owns as well
+--   done: queue -> the tokens of jobs that succeeded
+--   settlements: for all other finished jobs, as lib/settle.lua takes them
+-- Result: {a qwp.store.exchange.Reply as JSON, job...}. The Reply's `taken` has each job's queue
+--   and token, in the same order.
+
+local pending_key, processing_key, owners_key, runnable_since_key, rate_key = import('keys')
+local worker_key, queues_key, paused_key = import('keys')
+local now, time = import('clock')
+local end_jobs = import('endings')
+local is_live = import('leases')
+local NEWEST, OLDEST, APPEND, from_oldest = import('lists')
+local describe_problem = import('problems')
+local add = import('reply')
+local request = import('request')
+local settle, settle_all = import('settle')
+local is_on_standby = import('standby')
+local make_token, tokens_of = import('tokens')
+local fingerprint, free_unique_key = import('waiting')
+
 local consumer, call, want, next_queue, audit, done, settlements = unpack(request)
 local worker, executor, pool, pod, queues, limits, fair, serves_all, max_bytes = unpack(consumer)
+-- This runs for every job, and Redis takes as long to print a number as to run a command. So
+-- numbers that end up in commands or tokens are kept as text.
 local now_text = time[1] .. string.sub('00000' .. time[2], -6, -4)
 local reply, result = {now = now_text, problems = {}}, {''}
 
--- The usual settlement, done for a queue's jobs together since that is several times cheaper.
+-- Most jobs succeed, and settling a queue's successes together is several times cheaper.
 local function acknowledge(queue, tokens)
   local owners, processing = owners_key(queue), processing_key(queue)
   local jobs = redis.call('HMGET', owners, unpack(tokens))
@@ -29,7 +55,8 @@ local function acknowledge(queue, tokens)
     end
   end
   end_jobs(queue, 'succeeded', jobs)
-  -- From the newest end, past none of PHP's stranded entries; newest first, past none of these.
+  -- LREM walks the list, and entries that PHP has stranded gather at its old end. Searching from
+  -- the new end, for the newest job first, keeps each walk short.
   local direction = NEWEST == 'LEFT' and '1' or '-1'
   for index = #jobs, 1, -1 do redis.pcall('LREM', processing, direction, jobs[index]) end
   redis.call('HDEL', owners, unpack(tokens))
@@ -42,17 +69,19 @@ local function within_rate_limit(queue, count)
   for allowed = 0, math.min(count, limit[1]) - 1 do
     local started = redis.call('LINDEX', rate_key(queue), limit[1] - 1 - allowed)
     if started and started + limit[2] > now then
-      if allowed == 0 then reply.wait = math.min(reply.wait or math.huge, started + limit[2] - now) end
+      if allowed == 0 then
+        reply.wait = math.min(reply.wait or math.huge, started + limit[2] - now)
+      end
       return allowed
     end
   end
   return math.min(count, limit[1])
 end
 
--- A job that we have put back is larger, by its error, than the one that was accepted.
+-- A retried job carries its last error, so it may be this much larger than a new job may be.
 local RETRY_ALLOWANCE_BYTES = 65536
 
--- The worker never sees such a job, so its size cannot harm the worker.
+-- A job over the size limit is failed here and never sent, so it cannot use up a worker's memory.
 local function fail_oversized(queue, token, job)
   local reason = 'the job is ' .. #job .. ' bytes, over the limit of ' .. max_bytes
   settle(queue, token, 'fail', cjson.encode({
@@ -81,6 +110,7 @@ local function move_to_processing(queue, pending, count)
   return jobs
 end
 
+-- When a retried or delayed job entered pending, in ms. For any other job, nil.
 local function pop_runnable_since(queue, job)
   local field = fingerprint(job)
   local since = redis.call('HGET', runnable_since_key(queue), field)
@@ -93,7 +123,8 @@ local reserved = 0
 -- Reserve up to `count` of the queue's oldest jobs. Returns whether it may have more to give.
 local function take(queue, count)
   local pending = pending_key(queue)
-  if #queues > 1 and redis.call('EXISTS', pending) == 0 then return false end -- most of them
+  -- Of many queues most are empty, so find that out with one command.
+  if #queues > 1 and redis.call('EXISTS', pending) == 0 then return false end
   local open = not reply.problems[queue] and redis.call('SISMEMBER', paused_key, queue) == 0
   count = open and within_rate_limit(queue, count) or 0
   if count == 0 then return add(reply, 'closed', queue) end
@@ -108,7 +139,8 @@ local function take(queue, count)
   redis.call('HSET', owners_key(queue), unpack(owned))
   reserved = reserved + #jobs
 
-  local limit, any_runnable_since = limits[queue], redis.call('EXISTS', runnable_since_key(queue)) == 1
+  local limit = limits[queue]
+  local any_runnable_since = redis.call('EXISTS', runnable_since_key(queue)) == 1
   local tokens = {}
   for index = 1, #jobs do
     local token, job = owned[2 * index - 1], jobs[index]
@@ -164,14 +196,16 @@ local function return_owned_jobs()
   end
 end
 
--- The supervisor makes the call field when it starts an executor, and removes it when that ends.
+-- The heartbeat holds each executor's latest call number. The supervisor adds that field when it
+-- starts the executor and removes it when the executor ends, so a late call reserves nothing.
 local heartbeat, call_field = worker_key(worker), 'call:' .. executor
 local latest, restart = unpack(redis.call('HMGET', heartbeat, call_field, 'restart'))
 local repeated = latest and tonumber(call) <= tonumber(latest)
 
 for queue, tokens in pairs(done) do acknowledge(queue, tokens) end
 settle_all(settlements, reply)
-if repeated then reply.refused = nil end -- the first sending settled them
+-- When a call is sent again, its tokens own nothing because the first sending settled them.
+if repeated then reply.refused = nil end
 if repeated or audit then return_owned_jobs() end
 
 if repeated then

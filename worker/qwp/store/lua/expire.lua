@@ -1,8 +1,13 @@
 #!lua flags=allow-oom
--- Kubernetes reports a worker's container dead.
--- request: the worker's id
--- include request
--- include leases
--- include tokens
--- include owners
-expire_lease(request)
+-- Kubernetes reports that a worker's container is dead.
+--
+-- Guarantee: Others can recover its jobs without waiting for a whole lease. If it is alive after
+--   all, it loses nothing.
+-- Inputs:
+--   worker: its id
+-- Result: none
+
+local expire_lease = import('leases')
+local request = import('request')
+
+expire_lease(request.worker)

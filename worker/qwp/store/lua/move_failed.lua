@@ -1,17 +1,32 @@
 #!lua flags=allow-oom
--- Take entries out of failed or exhausted: to retry, to exhaust or to delete them.
--- request: queue, kind, moves ({position, action, delay}, oldest first)
--- bodies: for each move, the entry as it was read and the entry to write
--- returns: how many were still there to move
--- include request
--- include waiting
--- include endings
+-- Take entries out of `failed` or `exhausted`: to retry, to exhaust or to delete them.
+--
+-- Guarantee: An entry moves only if it is still in the list, so two callers cannot both move it. If
+--   a destination cannot be written, that entry and the later ones stay.
+-- Inputs:
+--   queue: its name
+--   kind: the list, 'failed' or 'exhausted'
+--   moves: a list of {position, action, delay}, oldest first
+--     position: how many entries were older when it was read
+--     action: 'retry', 'exhaust' or 'delete'
+--     delay: for a retry, in seconds
+--   bodies: two for each move: the entry as it was read, and for a retry the job to write
+-- Result: how many entries were moved
+
+local failed_key, exhausted_key = import('keys')
+local now = import('clock')
+local end_jobs = import('endings')
+local TO_OLDER, from_oldest = import('lists')
+local request = import('request')
+local schedule = import('waiting')
+
 local queue = request.queue
 local list = request.kind == 'failed' and failed_key(queue) or exhausted_key(queue)
 local TOMBSTONE = 'qwp:moved:' .. now
 local moved, shift = 0, 0
 
--- Entries leave from the old end, so one that is not where it was read is nearer that end.
+-- Others may have removed older entries since this one was read, which brings it nearer the old
+-- end. `shift` remembers by how much, so that the following entries are found without a search.
 local function locate(position, entry)
   local index = from_oldest(math.max(position - shift, 0))
   if redis.call('LINDEX', list, index) == entry then return index end
@@ -39,7 +54,8 @@ local ok, failure = pcall(function()
     move(each[1], each[2], each[3], ARGV[2 * number + 1], ARGV[2 * number + 2])
   end
 end)
--- One pass removes them all, where an LREM for each would walk the list each time.
+-- An LREM for each entry would walk the list each time, so moved entries were overwritten with a
+-- tombstone, and one LREM removes them all.
 if moved > 0 then redis.call('LREM', list, -TO_OLDER * moved, TOMBSTONE) end
 if not ok then error(failure) end
 return moved

@@ -1,12 +1,24 @@
 #!lua flags=allow-oom
--- List jobs that nobody is running, and forget lapsed leases that hold nothing.
--- request: queues, limit, only_dead (leave out workers that an outage may have silenced),
---   worker and executors (the caller, and those that it still has: its other jobs are orphans)
--- returns: {queue, token, job, alone (1 if its executor held nothing else)}...
--- include request
--- include leases
--- include tokens
--- include owners
+-- List the owned jobs that nobody is running, and forget lapsed leases that have no jobs.
+--
+-- Guarantee: It moves no job, and lists no job of another worker whose lease is live.
+-- Inputs:
+--   queues: names; none means every known queue
+--   limit: how many jobs to list at most
+--   only_dead: whether to leave out workers that an outage may have silenced, and list only the
+--     jobs of those that have exited or are reported dead
+--   worker: the caller's id, or ''
+--   executors: the numbers of those that the caller still has; its other jobs are orphans too
+-- Result: a list of {queue, token, job, 1 if its executor held no other job and otherwise 0}
+
+local owners_key, worker_key, leases_key = import('keys')
+local now = import('clock')
+local is_live = import('leases')
+local job_counts_by_worker, count_held_by = import('owners')
+local or_every_queue = import('queues')
+local request = import('request')
+local owner_of = import('tokens')
+
 local function is_gone(worker)
   if is_live(worker) then return false end
   return not request.only_dead
@@ -39,7 +51,10 @@ for _, orphan in ipairs(orphans) do
   orphan[4] = held[worker][executor] == 1 and 1 or 0
 end
 
-for _, worker in ipairs(redis.call('ZRANGE', leases_key, '-inf', now, 'BYSCORE', 'LIMIT', 0, 100)) do
-  if is_gone(worker) and count_held_by(worker, {}) == 0 then redis.call('ZREM', leases_key, worker) end
+local lapsed = redis.call('ZRANGE', leases_key, '-inf', now, 'BYSCORE', 'LIMIT', 0, 100)
+for _, worker in ipairs(lapsed) do
+  if is_gone(worker) and count_held_by(worker, {}) == 0 then
+    redis.call('ZREM', leases_key, worker)
+  end
 end
 return orphans

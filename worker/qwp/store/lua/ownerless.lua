@@ -1,8 +1,20 @@
 #!lua flags=allow-oom
--- The oldest entries of processing that none of our workers owns: PHP's, running or stranded.
--- request: queue, limit, reclaim (move them to pending)    returns: the entries
--- include request
--- include waiting
+-- List the oldest entries of `processing` that none of our workers owns: PHP's, running or
+-- stranded.
+--
+-- Guarantee: A job that one of our workers owns is never listed or moved.
+-- Inputs:
+--   queue: its name
+--   limit: how many entries to list at most
+--   reclaim: whether to move them to the back of `pending`
+-- Result: the entries, oldest first
+
+local processing_key, owners_key = import('keys')
+local now = import('clock')
+local APPEND, TO_OLDER, from_oldest = import('lists')
+local request = import('request')
+local enqueue = import('waiting')
+
 local queue, processing = request.queue, processing_key(request.queue)
 local owned, found = {}, {}
 local jobs = redis.call('HVALS', owners_key(queue))

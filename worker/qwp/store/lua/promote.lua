@@ -1,9 +1,25 @@
 #!lua flags=allow-oom
--- Move due jobs from delayed to pending.
--- request: queues, limit    returns: JSON {now, moved (queue -> n), problems, wait? (ms to the next)}
--- include request
--- include waiting
--- include problems
+-- Move due jobs from `delayed` to `pending`.
+--
+-- Guarantee: No job moves before it is due. A call stops at `limit` jobs or after 4 MiB, and a
+--   broken queue does not hold up the others.
+-- Inputs:
+--   queues: names; none means every known queue
+--   limit: how many jobs to move at most
+-- Result: a qwp.store.queues.Promotion, as JSON
+--   now: Unix ms
+--   moved: queue -> how many jobs
+--   problems: queue -> why it could not be used
+--   wait: ms until the next job is due, up to a minute; absent if no job is delayed
+
+local pending_key, delayed_key, runnable_since_key = import('keys')
+local now = import('clock')
+local APPEND = import('lists')
+local describe_problem = import('problems')
+local or_every_queue = import('queues')
+local request = import('request')
+local enqueue = import('waiting')
+
 local reply, budget = {now = now, moved = {}, problems = {}}, request.limit
 local bytes = 4 * 1048576
 
@@ -22,11 +38,14 @@ local function promote(queue)
     budget, bytes = budget - 1, bytes - #job
     reply.moved[queue] = (reply.moved[queue] or 0) + 1
   end
-  -- Notes on jobs that something else took, a PHP worker say, would otherwise stay for ever.
-  if redis.call('EXISTS', pending_key(queue)) == 0 then redis.call('UNLINK', runnable_since_key(queue)) end
+  -- A PHP worker takes a job without removing its runnable_since time. Once pending is empty, all
+  -- the times that remain are such leftovers.
+  if redis.call('EXISTS', pending_key(queue)) == 0 then
+    redis.call('UNLINK', runnable_since_key(queue))
+  end
 end
 
--- Starting anywhere keeps one queue's flood from holding up the others.
+-- One queue with many due jobs can use up a call's limit, so the clock picks which queue is first.
 local queues = or_every_queue(request.queues)
 for index = 1, #queues do
   local queue = queues[(now + index) % #queues + 1]

@@ -1,25 +1,41 @@
 #!lua
--- Push new jobs to one queue. Without allow-oom, a full Redis refuses the whole script.
--- request: queue, sender, call, delay, unique_key?    bodies: the jobs
--- returns: the id of the waiting job that has the same unique_key, or ''
--- include request
--- include waiting
+-- Push new jobs to one queue.
+--
+-- Guarantee: A call that is sent again pushes nothing, and gets the first answer. This script lacks
+--   allow-oom, so a full Redis refuses it before it has written anything.
+-- Inputs:
+--   queue: its name
+--   sender: the id of the pushing client, which has one call on the way at a time
+--   call: this call's number; it grows with each new call
+--   delay: seconds to spend in `delayed`, or 0
+--   unique_key: optional; push nothing if a job with this key is waiting
+--   bodies: the jobs
+-- Result: the id of the waiting job that has the same unique_key, or ''
+
+local pending_key, delayed_key, runnable_since_key, unique_jobs_key, sender_key = import('keys')
+local queues_key = import('keys')
+local APPEND, TO_OLDER, from_oldest = import('lists')
+local request = import('request')
+local fingerprint, schedule = import('waiting')
+
 local queue, first = request.queue, ARGV[3]
 
-local call, reply = string.match(redis.call('GET', sender_key(request.sender)) or '0 ', '(%d+) (.*)')
+local latest = redis.call('GET', sender_key(request.sender)) or '0 '
+local call, reply = string.match(latest, '(%d+) (.*)')
 if request.call <= tonumber(call) then return reply end
 
-local MAX_SEARCHED = 100000 -- entries: a few milliseconds
+local MAX_SEARCHED = 100000 -- entries of pending; LPOS takes a few milliseconds for so many
 
--- The second in which a job joined pending, if it says. The field may also occur in its payload.
+-- The Unix second in which a job joined pending, if that is known. A payload may have a created_at
+-- too, so this takes the last one in the JSON.
 local function joined_at(job)
   local since = redis.call('HGET', runnable_since_key(queue), fingerprint(job))
   if since then return math.floor(since / 1000) end
   return tonumber(string.match(string.sub(job, -200), '.*"created_at": ?"?([%d.]+)"?[,}]'))
 end
 
--- Jobs leave oldest first, so one that joined after those at the front has not had its turn. Ten
--- of them, because a job that PHP has put back is older than its place.
+-- Jobs leave oldest first, so a job that joined after those at the front is still in the list.
+-- A job that PHP has put back keeps its old created_at, so ten are compared instead of one.
 local function is_behind_the_front(job)
   local joined = joined_at(job)
   for position = 0, 9 do
@@ -29,7 +45,8 @@ local function is_behind_the_front(job)
   return true
 end
 
--- Only our workers free a key, so make sure of its job. In doubt, queue twice rather than never.
+-- A PHP worker takes a job without freeing its unique_key, so check that the job is still there.
+-- When that cannot be told, say no: a job that is queued twice is better than one that never is.
 local function still_waits(job)
   local pending = pending_key(queue)
   if redis.call('ZSCORE', delayed_key(queue), job) then return true end
@@ -39,7 +56,8 @@ local function still_waits(job)
     or long and redis.call('LPOS', pending, job, 'RANK', -TO_OLDER, 'MAXLEN', MAX_SEARCHED)
 end
 
-local duplicate = request.unique_key and redis.call('HGET', unique_jobs_key(queue), request.unique_key)
+local duplicate = request.unique_key
+  and redis.call('HGET', unique_jobs_key(queue), request.unique_key)
 if duplicate and still_waits(duplicate) then
   reply = cjson.decode(duplicate).id
 else
@@ -50,8 +68,10 @@ else
   else
     redis.call(APPEND, pending_key(queue), unpack(ARGV, 3))
   end
-  if request.unique_key then redis.call('HSET', unique_jobs_key(queue), request.unique_key, first) end
+  if request.unique_key then
+    redis.call('HSET', unique_jobs_key(queue), request.unique_key, first)
+  end
 end
--- Resends end within seconds, so this may expire.
+-- A client resends a call for a few seconds only, so this record may expire.
 redis.call('SET', sender_key(request.sender), request.call .. ' ' .. reply, 'EX', 300)
 return reply

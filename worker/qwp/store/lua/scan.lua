@@ -1,15 +1,25 @@
 #!lua flags=allow-oom
--- One step of discovery: SCAN a little, and register the queues whose keys turn up.
--- request: scanner (for the shared, budgeted scan) or cursor (for a pass of one's own)
--- returns: {cursor, ms until the scanner should call again}
--- include request
+-- One step of discovering queues: SCAN a little, and register those whose keys turn up.
+--
+-- Guarantee: However many callers share the scan, only one of them advances it. Another takes over
+--   when that one is 3 s late.
+-- Inputs:
+--   scanner: the caller's id, to take part in the shared scan
+--   cursor: instead of `scanner`, where the caller's own scan has got to; '0' starts one
+-- Result: {the next cursor, which is '0' after a whole pass; ms until the caller should call again}
+
+local prefix, queues_key, scan_key = import('keys')
+local now = import('clock')
+local request = import('request')
+
 local KEYS_PER_STEP, PAUSE_MS, TAKEOVER_MS = 500, 20, 3000
 local KINDS = {pending = true, processing = true, failed = true, exhausted = true, delayed = true}
 
 local function scan(cursor)
   local start = prefix .. 'queue:'
   local pattern = string.gsub(start, '[%*%?%[%]\\]', '\\%0') .. '*'
-  local next_cursor, keys = unpack(redis.call('SCAN', cursor, 'MATCH', pattern, 'COUNT', KEYS_PER_STEP))
+  local next_cursor, keys = unpack(
+    redis.call('SCAN', cursor, 'MATCH', pattern, 'COUNT', KEYS_PER_STEP))
   for _, key in ipairs(keys) do
     local name, kind = string.match(string.sub(key, #start + 1), '^(.+):(%a+)$')
     if KINDS[kind] then redis.call('SADD', queues_key, name) end

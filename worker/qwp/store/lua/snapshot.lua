@@ -1,13 +1,25 @@
 #!lua flags=allow-oom
--- The state of queues and workers at one instant. It writes nothing, but lacks no-writes so that a
--- replica, whose counts may be stale, refuses it.
--- request: queues, due_within (s), pool?    returns: JSON; see Snapshot
--- include request
--- include waiting
--- include problems
--- include leases
--- include tokens
--- include owners
+-- The state of queues and workers at one instant.
+--
+-- Guarantee: It writes nothing, and a broken queue does not hide the others. A replica's counts may
+--   be stale, so the script is not flagged no-writes, which makes a replica refuse it.
+-- Inputs:
+--   queues: names; none means every known queue
+--   due_within: seconds; a delayed job that is due so soon counts as `due`
+--   pool: optional; list only this pool's workers
+-- Result: a qwp.protocol.Snapshot, as JSON
+
+local pending_key, processing_key, failed_key, exhausted_key, delayed_key = import('keys')
+local processed_total_key, failed_total_key, exhausted_total_key = import('keys')
+local runnable_since_key, counters_key, worker_key, paused_key, workers_key = import('keys')
+local now = import('clock')
+local HEARTBEAT_SHOWN_MS, is_live = import('leases')
+local from_oldest = import('lists')
+local job_counts_by_worker, count_held_by = import('owners')
+local describe_problem = import('problems')
+local or_every_queue = import('queues')
+local request = import('request')
+local fingerprint = import('waiting')
 
 local function oldest_since(queue)
   local job = redis.call('LINDEX', pending_key(queue), from_oldest(0))
@@ -16,10 +28,12 @@ local function oldest_since(queue)
   if #job > 1048576 then return nil end -- not worth parsing every second
   local readable, fields = pcall(cjson.decode, job)
   local created = readable and type(fields) == 'table' and fields.created_at
-  -- As text: cjson refuses to write NaN or infinity, and would fail the whole snapshot.
+  -- A producer may have written NaN or infinity, which cjson refuses to encode. As a number, that
+  -- would fail the whole snapshot, so it is sent as text.
   return created and string.match(tostring(created), '^[%w :.+-]+$') or nil
 end
 
+-- A counter may hold anything, and cjson writes 1e14 and above with an exponent. Such ones read 0.
 local function to_count(text)
   local number = tonumber(text) or 0
   return number < 1e14 and math.floor(number) or 0
@@ -63,7 +77,8 @@ for _, queue in ipairs(or_every_queue(request.queues)) do
 end
 
 local workers = {}
-local beats = redis.call('ZRANGE', workers_key, now - HEARTBEAT_SHOWN_MS, '+inf', 'BYSCORE', 'WITHSCORES')
+local beats = redis.call(
+  'ZRANGE', workers_key, now - HEARTBEAT_SHOWN_MS, '+inf', 'BYSCORE', 'WITHSCORES')
 for index = 1, #beats, 2 do
   local id = beats[index]
   local pool, pod, about, state, started, active, restart = unpack(redis.call(
@@ -75,6 +90,7 @@ for index = 1, #beats, 2 do
     view.active_at = (active or 0) / 1000
     view.restart_requested = restart ~= false
     view.live, view.held = is_live(id), count_held_by(id, view.queues)
+    -- cjson would write an empty list as {}, so leave it out.
     for _, list in ipairs({'queues', 'unknown_settings'}) do
       if view[list] and #view[list] == 0 then view[list] = nil end
     end

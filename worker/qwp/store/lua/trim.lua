@@ -1,10 +1,27 @@
 #!lua flags=allow-oom
 -- Count writes to a queue and, every so many, drop the oldest jobs of its overlong lists.
--- request: queue, writes, every, max_len, threshold, unfinished (lists that the last call began)
--- returns: {JSON {dropped? (the list of each job), unfinished?}, job...}
--- include request
--- include waiting
--- include endings
+--
+-- Guarantee: Every dropped job is counted and returned. A call stops at 500 jobs or after 4 MiB,
+--   and says which lists it has not finished.
+-- Inputs:
+--   queue: its name
+--   writes: how many jobs the caller has just written to it
+--   check_every: the lengths are checked once in so many writes
+--   threshold: a list with more jobs than this is trimmed
+--   max_len: how many jobs a trimmed list keeps
+--   unfinished: the last call's `unfinished`; those lists are trimmed even below the threshold
+-- Result: {JSON, dropped job...}. The JSON has these fields, unless they would be empty:
+--   dropped: the list that each job was in: 'pending', 'failed', 'exhausted' or 'delayed'
+--   unfinished: the lists to go on with in another call
+
+local pending_key, failed_key, exhausted_key, delayed_key, runnable_since_key = import('keys')
+local counters_key = import('keys')
+local end_jobs = import('endings')
+local OLDEST, from_oldest = import('lists')
+local add = import('reply')
+local request = import('request')
+local fingerprint, free_unique_key = import('waiting')
+
 local queue, reply, result = request.queue, {}, {''}
 local jobs_left, bytes_left = 500, 4 * 1048576
 local unfinished = {}

@@ -1,5 +1,16 @@
--- Every job ends here: write a batch to where that ending keeps its jobs, if anywhere, and count it.
--- Scripts don't roll back, so the caller removes the jobs from their source only afterwards.
+-- The one place where jobs end. Whatever must follow a job's end belongs here.
+local failed_key, exhausted_key, processed_total_key, failed_total_key = import('keys')
+local exhausted_total_key, counters_key = import('keys')
+local APPEND = import('lists')
+
+-- Guarantee: The jobs are counted, and kept if they have failed or are exhausted. If it raises, it
+--   has written nothing. Scripts don't roll back, so call it before removing the jobs from their
+--   source.
+-- Inputs:
+--   queue: its name
+--   ending: 'succeeded', 'failed', 'exhausted', 'deleted' or 'trimmed'
+--   jobs: a list of the jobs' bytes, as they are to be kept; it may be empty
+-- Result: none
 local function end_jobs(queue, ending, jobs)
   if #jobs == 0 then return end
   local count = string.format('%d', #jobs)
@@ -19,3 +30,5 @@ local function end_jobs(queue, ending, jobs)
     error('no such ending: ' .. ending)
   end
 end
+
+export(end_jobs)

@@ -1,6 +1,14 @@
+-- How many jobs each worker owns.
+local owners_key = import('keys')
+local or_every_queue = import('queues')
+local owner_of = import('tokens')
+
 local cached_counts = {}
 
--- worker -> how many of this queue's jobs it owns.
+-- Guarantee: A queue's owners are read once in a script, so later changes are not seen.
+-- Inputs:
+--   queue: its name
+-- Result: worker's id -> how many of the queue's jobs it owns
 local function job_counts_by_worker(queue)
   if not cached_counts[queue] then
     local counts = {}
@@ -13,6 +21,11 @@ local function job_counts_by_worker(queue)
   return cached_counts[queue]
 end
 
+-- Guarantee: It only reads, through job_counts_by_worker.
+-- Inputs:
+--   worker: its id
+--   queues: names; none means every known queue
+-- Result: how many jobs of those queues the worker owns
 local function count_held_by(worker, queues)
   local held = 0
   for _, queue in ipairs(or_every_queue(queues)) do
@@ -21,12 +34,4 @@ local function count_held_by(worker, queues)
   return held
 end
 
--- End the lease of a worker that is said to be dead, 2.5 s after its last beat. Workers beat every
--- second, so one that is alive after all loses nothing.
-local function expire_lease(worker)
-  local seen = redis.call('ZSCORE', workers_key, worker)
-  if seen and redis.call('ZSCORE', leases_key, worker) then
-    redis.call('ZADD', leases_key, 'LT', seen + 2500, worker)
-    redis.call('HSET', worker_key(worker), 'dead', 1)
-  end
-end
+export(job_counts_by_worker, count_held_by)

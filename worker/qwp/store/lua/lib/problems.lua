@@ -1,4 +1,12 @@
--- Why a queue could not be used. Redis's WRONGTYPE does not say which key it means.
+-- Saying why a queue could not be used.
+local pending_key, processing_key, failed_key, exhausted_key, delayed_key = import('keys')
+
+-- Guarantee: If one of the queue's lists, or `delayed`, has the wrong type, the message names that
+--   key, which Redis's own WRONGTYPE does not. It never raises.
+-- Inputs:
+--   queue: its name
+--   failure: the error that pcall caught
+-- Result: a message for the log
 local function describe_problem(queue, failure)
   local expected = {
     [pending_key(queue)] = 'list', [processing_key(queue)] = 'list', [failed_key(queue)] = 'list',
@@ -12,3 +20,5 @@ local function describe_problem(queue, failure)
   end
   return tostring(type(failure) == 'table' and failure.err or failure)
 end
+
+export(describe_problem)

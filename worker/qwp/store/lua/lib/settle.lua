@@ -1,4 +1,21 @@
--- Move a job that has not succeeded out of processing, if `token` still owns it. Returns whether.
+-- Moving jobs that have not succeeded out of `processing`. Successes are in exchange.lua.
+local pending_key, processing_key, owners_key, queues_key = import('keys')
+local now = import('clock')
+local end_jobs = import('endings')
+local APPEND, PREPEND, TO_OLDER = import('lists')
+local describe_problem = import('problems')
+local add = import('reply')
+local enqueue, schedule = import('waiting')
+
+-- Guarantee: Only a job's owner moves it, and only once. If it raises, the job is still owned.
+-- Inputs:
+--   queue: its name
+--   token: the one under which the job was reserved
+--   action: 'retry', 'release' (to the front of `pending`), 'forward' or 'fail'
+--   body: the job as it is to be written; '' in a release keeps its bytes
+--   delay: for a retry, in seconds
+--   target: for a forward, the other queue's name
+-- Result: whether the token still owned a job
 local function settle(queue, token, action, body, delay, target)
   local owners = owners_key(queue)
   local job = redis.call('HGET', owners, token)
@@ -22,8 +39,12 @@ local function settle(queue, token, action, body, delay, target)
   return true
 end
 
--- Each settlement is {queue, token, action, body, delay, target}. Fills the reply's `refused`
--- (tokens that own nothing), `stuck` (tokens to send again) and `problems` (queue -> why).
+-- Guarantee: A settlement that fails does not hold up the others. It never raises.
+-- Inputs:
+--   settlements: a list of settle's arguments, each as a list
+--   reply: the table to report in; it must have a table `problems`
+-- Result: none, but the reply gains `refused` (tokens that own nothing), `stuck` (tokens to send
+--   again) and `problems` (queue -> why)
 local function settle_all(settlements, reply)
   for _, settlement in ipairs(settlements) do
     local ok, result = pcall(settle, unpack(settlement))
@@ -35,3 +56,5 @@ local function settle_all(settlements, reply)
     end
   end
 end
+
+export(settle, settle_all)

@@ -1,24 +1,49 @@
--- A job's id comes early in its JSON, so the start tells jobs apart without hashing a large one.
+-- Jobs that wait, in `pending` or `delayed`, and what we record about them.
+local pending_key, delayed_key, runnable_since_key, unique_jobs_key = import('keys')
+local now = import('clock')
+local APPEND = import('lists')
+
+-- Guarantee: A large job costs no more than a small one. Only its start and its length are hashed,
+--   which tells jobs apart because the id comes early in the JSON.
+-- Inputs:
+--   job: its bytes
+-- Result: the job's field in the runnable_since hash
 local function fingerprint(job)
   return redis.sha1hex(string.sub(job, 1, 200) .. #job)
 end
 
--- Put a job in pending, noting since when it has been runnable: its created_at no longer says.
+-- Guarantee: The job is in `pending`, and its wait counts from `since` instead of its created_at.
+-- Inputs:
+--   queue: its name
+--   job: its bytes
+--   push: APPEND for the back of the queue, or PREPEND for the front
+--   since: when it became runnable, in Unix ms
+-- Result: none
 local function enqueue(queue, job, push, since)
   redis.call(push, pending_key(queue), job)
   redis.call('HSET', runnable_since_key(queue), fingerprint(job), since)
 end
 
--- Put a job at the back of pending, or in delayed for `delay` seconds.
+-- Guarantee: The job waits, even if `delayed` already holds one with the same bytes.
+-- Inputs:
+--   queue: its name
+--   job: its bytes
+--   delay: seconds to spend in `delayed`; with 0 it goes to the back of `pending`
+-- Result: none
 local function schedule(queue, job, delay)
   if delay <= 0 then return enqueue(queue, job, APPEND, now) end
-  -- Identical members would collapse into one. Trailing blanks leave the JSON's value alone.
+  -- A sorted set keeps identical members once. Trailing blanks make this one differ, and JSON
+  -- ignores them.
   while redis.call('ZADD', delayed_key(queue), 'NX', now / 1000 + delay, job) == 0 do
     job = job .. (math.random(2) == 1 and ' ' or '\t')
   end
 end
 
--- The job waits no longer, so its unique_key may be pushed again.
+-- Guarantee: If this job holds a unique_key, that key may be pushed again.
+-- Inputs:
+--   queue: its name
+--   job: the bytes of a job that no longer waits
+-- Result: none
 local function free_unique_key(queue, job)
   if not string.find(job, '^{"unique_key":') then return end
   local readable, fields = pcall(cjson.decode, job)
@@ -27,3 +52,5 @@ local function free_unique_key(queue, job)
     redis.call('HDEL', unique_jobs_key(queue), key)
   end
 end
+
+export(fingerprint, enqueue, schedule, free_unique_key)
