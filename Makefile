@@ -21,13 +21,15 @@ demo-down: $(VENV) ## Remove the demo's cluster
 test: test-tools $(VENV) ## Run the tests that need no cluster
 	$(BIN)/pytest -n 3 $(ARGS)
 
-lint: lint-tools $(VENV) ## Check style, types, imports, the workflow and generated files
+lint: lint-tools $(VENV) ## Check style, types, imports, Lua, the workflow and generated files
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	PATH="$(CACHE)/bin:$$PATH" actionlint .github/workflows/*.yaml
 	PATH="$(CACHE)/bin:$$PATH" shellcheck .ci/run e2e/node.sh scripts/install-tools scripts/unchanged-by
+	luacheck --quiet worker/qwp/store/lua
+	$(BIN)/python scripts/check_lua.py worker/qwp/store/lua
 	scripts/unchanged-by $(MAKE) --no-print-directory generate
 
 generate: $(VENV) ## Write the CRD, the dashboards and the reference pages

@@ -36,4 +36,9 @@ jobs:
           sudo apt-get update
           sudo apt-get install --no-install-recommends redis-server redis-sentinel mariadb-server \
             prometheus php-cli php-redis php-igbinary
+      - name: Install the Lua linter
+        if: matrix.target == 'lint'
+        run: |
+          sudo apt-get update
+          sudo apt-get install --no-install-recommends lua-check
       - run: make ${{ matrix.target }}
