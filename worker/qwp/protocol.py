@@ -82,9 +82,9 @@ class QueueView(msgspec.Struct):
     owned: int = 0
     orphaned: int = 0  # owned by a worker whose lease has lapsed
     paused: bool = False
-    oldest_since: float | str | None = None
-    oldest_wait: float = 0.0
-    requeue_due: bool = False
+    oldest_since: float | str | None = None  # when the oldest pending job began to wait; or a date
+    oldest_wait: float = 0.0  # in seconds; the store works it out from `oldest_since`
+    requeue_due: bool = False  # there are failed jobs, and the next cycle of retries is due
     processed_total: int = 0
     failed_total: int = 0
     exhausted_total: int = 0

@@ -45,7 +45,7 @@ class Store:
         return snapshot
 
     def server_info(self) -> dict[str, str]:
-        """INFO, which also answers where CONFIG is disabled."""
+        """The fields of INFO. Hosted services often disable CONFIG, but allow this."""
         lines = self._redis.call("INFO").decode(errors="replace").splitlines()
         return {name: value for name, _, value in (line.partition(":") for line in lines) if value}
 
@@ -54,7 +54,7 @@ class Store:
 
 
 def eviction_warning(info: dict[str, str]) -> str | None:
-    """Say so if Redis may evict jobs. `volatile-*` may not: no key that holds one has a TTL."""
+    """A warning if Redis may evict jobs. `volatile-*` is safe: no key that holds one has a TTL."""
     policy = info.get("maxmemory_policy", "")
     if not policy.startswith("allkeys-"):
         return None

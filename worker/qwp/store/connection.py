@@ -27,12 +27,14 @@ _NOT_THE_PRIMARY = (
     exceptions.MasterDownError,
 )
 _DEMOTED = re.compile(r"read ?only replica|^UNBLOCKED")
-_SENTINEL_RECHECK = 1.0  # a demoted primary goes on accepting writes, which are then lost
+# After a failover the old primary goes on accepting writes for a while, and those are lost. So we
+# ask Sentinel this often, in seconds, whether the primary has changed.
+_SENTINEL_RECHECK = 1.0
 _encode = msgspec.json.Encoder().encode
 
 
 def _pack(*words: bytes) -> bytes:
-    """redis-py inspects each word's type twice, which is a twentieth of a no-op job's time."""
+    """Encode a command. redis-py's own encoder would take a twentieth of a no-op job's time."""
     return b"*%d\r\n" % len(words) + b"".join([b"$%d\r\n%b\r\n" % (len(w), w) for w in words])
 
 
@@ -74,7 +76,7 @@ class RedisConnection:
                 try:
                     return self._send(used, command)
                 except (exceptions.ConnectionError, exceptions.ReadOnlyError, exceptions.AskError):
-                    self.close()  # they went stale while idle
+                    self.close()  # if one idle connection has gone stale, the others have too
             return self._send(self._open(), command)
         except redis.RedisError as error:
             translated = self._translate(error)
@@ -117,13 +119,14 @@ class RedisConnection:
         try:
             self._move_to(primary.find(self.address, self._declared_key))
         except redis.RedisError:
-            return  # the primary can work without its Sentinels
+            return  # no Sentinel answers, but the primary that we have may still work
         self._recheck_at = time.monotonic() + _SENTINEL_RECHECK
 
     def _move_to(self, host: primary.Host | None) -> None:
         if host != self._host:
             self.close()
-            self._host, self._idle = host, []  # those in use return to the old list
+            # Connections that are in use will be returned to the old list, and so never reused.
+            self._host, self._idle = host, []
 
     def _translate(self, error: redis.RedisError) -> RedisError:
         where, message = f"Redis at {self.address!r}", " ".join(str(error).split())

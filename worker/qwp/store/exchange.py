@@ -25,6 +25,7 @@ class Reply(msgspec.Struct, gc=False):
     """Times are milliseconds on Redis's clock."""
 
     now: int
+    # Why nothing was reserved, unless "working". "repeated": Redis had run this call before.
     state: Literal["working", "repeated", "unleased", "standby", "restart"] = "working"
     taken: tuple[tuple[str, list[str]], ...] = ()  # queue, tokens
     runnable_since: dict[str, int] = {}  # token -> when its job became runnable, if not at its push
@@ -32,10 +33,10 @@ class Reply(msgspec.Struct, gc=False):
     stuck: tuple[str, ...] = ()  # tokens that could not be settled, for a reason in `problems`
     problems: dict[str, str] = {}
     closed: tuple[str, ...] = ()  # queues that are paused, at their rate limit or broken
-    wait: int | None = None  # until a rate limit lets a job through
+    wait: int | None = None  # how long until a rate limit lets a job through
     oversized: tuple[tuple[str, str], ...] = ()  # queue, reason
-    next_queue: int | None = None
-    known_queues: int | None = None
+    next_queue: int | None = None  # the index at which fair order starts in the next call
+    known_queues: int | None = None  # how many there are, for a worker that serves them all
 
     def places(self) -> list[tuple[str, str]]:
         """The queue and token of each job that came with the reply."""
@@ -67,7 +68,8 @@ class Exchange:
     ) -> tuple[Reply, list[bytes]]:
         """Settle, and reserve up to `want` jobs: one for each of the reply's `places`.
 
-        An audit, like a repeated call, also returns the jobs that the executor owns already.
+        With `audit`, or when a call is sent again, the jobs that the executor already owns are
+        returned too.
         """
         done: dict[str, list[str]] = {}
         others = []

@@ -60,8 +60,8 @@ class Failed:
     ) -> Iterator[tuple[int, int]]:
         """Walk the list from its oldest entry, making up to `limit` of the moves that are chosen.
 
-        Yields (read, moved) for each batch. Others may take entries out meanwhile. Those that
-        arrive are left alone, so retrying jobs that fail again comes to an end.
+        Yields (read, moved) for each batch. Others may take entries out meanwhile. Entries that
+        arrive during the walk are left alone, so it ends even if the retried jobs fail again.
         """
         unread, start = self.length(queue, kind), 0
         allowed = unread if limit is None else limit
@@ -71,7 +71,8 @@ class Failed:
         while (
             allowed and unread and (entries := self._next_batch(queue, kind, start, kept)[:unread])
         ):
-            # If others have taken some, the count alone would run on into those that arrived.
+            # If others have removed entries, reading `unread` more would reach ones that arrived
+            # during the walk. So stop at the entry that was newest when it began.
             count = next((n for n, entry in enumerate(entries, 1) if entry.data == newest), unread)
             if count < unread and not self._occurs_again(
                 queue, kind, entries[count - 1], unread - count
@@ -90,7 +91,10 @@ class Failed:
             yield len(entries), moved
 
     def _next_batch(self, queue: str, kind: Kind, start: int, kept: set[int]) -> list[Entry]:
-        """The batch that follows the kept entries: at `start`, or sooner if some have left."""
+        """The entries after those that the walk has kept in the list.
+
+        They begin at `start`, unless others have removed kept ones: then we step back to find them.
+        """
 
         def is_kept(entry: Entry) -> bool:
             return entry.position < start and hash(entry.data) in kept
@@ -99,7 +103,7 @@ class Failed:
         while True:
             entries = self.page(queue, kind, first, _BATCH)
             if first == 0 or (entries and is_kept(entries[0])):
-                # The last of a full batch is unread, even if it has the bytes of one that is kept.
+                # Identical entries can make a whole batch look kept. Its last one is new even so.
                 return list(itertools.dropwhile(is_kept, entries)) or entries[_BATCH - 1 :]
             first = max(first - _BATCH // 2, 0)
 

@@ -17,7 +17,7 @@ class Inspector:
         self._redis = RedisConnection(settings)
 
     def pending(self, queue: str, limit: int) -> Iterator[bytes]:
-        """From left to right. Of a list over `limit`, half of that from each end."""
+        """Entries from left to right. If there are over `limit`, only those nearest each end."""
         key = self._redis.key("pending", queue)
         length = self._redis.call("LLEN", key)
         half = limit // 2
@@ -28,7 +28,7 @@ class Inspector:
                 yield from self._redis.call("LRANGE", key, start, min(start + _PAGE, end) - 1)
 
     def delayed(self, queue: str, limit: int) -> Iterator[tuple[bytes, float]]:
-        """Entries and their scores, highest first, which is where a wrong unit shows."""
+        """Entries and their scores, highest first, so that scores in milliseconds come first."""
         key = self._redis.key("delayed", queue)
         for start in range(0, min(self._redis.call("ZCARD", key), limit), _PAGE):
             flat = self._redis.call("ZRANGE", key, start, start + _PAGE - 1, "REV", "WITHSCORES")
@@ -45,7 +45,7 @@ class Inspector:
         return sorted(prefix.decode(errors="replace") for prefix in found)
 
     def takes_snapshots(self) -> bool | None:
-        """None where CONFIG is denied, as hosted services do."""
+        """Whether Redis saves to disk on a schedule. None if it refuses CONFIG."""
         try:
             return any(self._redis.call("CONFIG", "GET", "save")[1:])
         except RedisError:

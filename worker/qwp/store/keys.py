@@ -17,7 +17,7 @@ KEYS = {
     "rate": "qwp:rate:{}",  # list: the times of the latest starts
     "counters": "qwp:tally:{}",  # hash: trimmed, deleted, writes, requeue_at
     # Ours, per worker, pool and pushing client.
-    "worker": "qwp:worker:{}",  # hash: the heartbeat, the restart marker, the latest calls
+    "worker": "qwp:worker:{}",  # hash: the heartbeat, a request to restart, each executor's call
     "standby": "qwp:standby:{}",  # hash: pod -> when the operator's marker lapses
     "sender": "qwp:sender:{}",  # string: the latest push, so that a resend is recognised
     # Ours, once.
@@ -28,5 +28,6 @@ KEYS = {
     "leases": "qwp:leases",  # sorted set, by deadline
 }
 
-# The one key that scripts declare. It routes the call on a cluster, and tells them the prefix.
+# The one key that scripts declare. A cluster routes the call by it, and a script cuts the prefix
+# from it to build the other keys.
 DECLARED_KEY = KEYS["queues"]

@@ -10,7 +10,7 @@ from qwp.store.address import Address
 Host = tuple[str, int]
 Connection = Any  # redis-py's connections are untyped
 
-_ASK_TIMEOUT = 1.0  # there are others to ask
+_ASK_TIMEOUT = 1.0  # seconds; short, since another Sentinel or node can be asked instead
 
 
 def connection(address: Address, host: Host | None, timeout: float, **options: Any) -> Connection:
@@ -38,7 +38,7 @@ def find(address: Address, key: str) -> Host | None:
         except redis.RedisError as error:
             failures.append(error)
         else:
-            address.hosts[:] = hosts[index:] + hosts[:index]  # ask the one that answered first
+            address.hosts[:] = hosts[index:] + hosts[:index]  # next time, start with this one
             return primary
     refusals = (error for error in failures if isinstance(error, redis.AuthenticationError))
     raise next(refusals, redis.ConnectionError(" ".join(map(str, failures))))

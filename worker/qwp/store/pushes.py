@@ -14,7 +14,8 @@ _RESEND_FOR_SECONDS = 10.0
 class Pushes:
     def __init__(self, redis: RedisConnection) -> None:
         self._redis = redis
-        # (pid, sender, latest call). A sender has one push on the way at a time.
+        # Redis remembers only a sender's latest call, so pushes that overlap need a sender each.
+        # These are the idle ones, as (pid, sender's id, latest call).
         self._senders: list[tuple[int, str, int]] = []
 
     def send(
@@ -41,7 +42,7 @@ class Pushes:
     def _next_call(self) -> tuple[int, str, int]:
         try:
             pid, sender, call = self._senders.pop()
-            if pid == os.getpid():  # after a fork, the parent goes on using its senders
+            if pid == os.getpid():  # a forked child must not share its parent's senders
                 return pid, sender, call + 1
         except IndexError:
             pass

@@ -30,7 +30,7 @@ class Queues:
         self._scanner = os.urandom(6).hex()
 
     def known(self) -> list[str]:
-        """The registry. A queue that only PHP has pushed to is in it once a scan has met it."""
+        """The known queues. One that only PHP has pushed to is known once a scan has found it."""
         names = []
         for name in self._redis.call("SMEMBERS", self._redis.key("queues")):
             with contextlib.suppress(UnicodeDecodeError):  # no JSON job can name such a queue
@@ -83,7 +83,7 @@ class Queues:
         return job.as_int(self._redis.call("GET", self._redis.key(f"{counter}_total", queue)), 0)
 
     def trim(self, queue: str, writes: int) -> int:
-        """Note `writes` to the queue and apply QUEUE_MAX_LEN. Returns how many were dropped."""
+        """Count `writes` to the queue and apply QUEUE_MAX_LEN. Returns how many were dropped."""
         settings = self._redis.settings
         if not settings.max_len:
             return 0
@@ -113,6 +113,6 @@ def _log_dropped(queue: str, kind: str, entry: bytes) -> None:
         job_id, name = dropped.id, dropped.job
     except InvalidJobError:
         job_id = name = "unreadable"
-    # The id is in the message too, since a producer's own log format may show no fields.
+    # A producer's own log format may show no extra fields, so the id is in the message too.
     fields = {"queue": queue, "job_id": job_id, "job_name": name}
     log.warning("QUEUE_MAX_LEN trimmed job %r from %s of %r", job_id, kind, queue, extra=fields)

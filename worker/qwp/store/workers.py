@@ -18,7 +18,7 @@ class Owned(NamedTuple):
     queue: str
     token: str
     data: bytes
-    alone: bool = False  # its executor held no other
+    alone: bool = False  # its executor held no other job
 
     @property
     def owner(self) -> OwnerToken:
@@ -43,7 +43,7 @@ class Workers:
             executors=executors,
             lease_ms=int(settings.lease * 1000),
         )
-        # As a body, which the script stores unchanged: Lua's JSON would turn [] into {}.
+        # Lua's JSON would turn [] into {}, so this goes as a body, which is stored unchanged.
         body = msgspec.json.encode(msgspec.structs.replace(info, queues=settings.queues))
         return msgspec.json.decode(self._redis.run("beat", heartbeat, body), type=HeartbeatReply)
 
@@ -59,9 +59,10 @@ class Workers:
     def orphans(
         self, only_dead: bool = False, worker: str = "", executors: Sequence[int] = ()
     ) -> list[Owned]:
-        """A batch of our queues' jobs whose lease has lapsed; or just of workers known dead.
+        """A batch of the jobs in our queues that are owned, but that nobody is running.
 
-        Also the jobs of `worker` that none of its present `executors` owns.
+        Those are the jobs of workers whose lease has lapsed (with `only_dead`, just of workers
+        known to be dead), and the jobs of `worker` that none of its `executors` owns.
         """
         request = {
             "queues": self._redis.settings.queues,
