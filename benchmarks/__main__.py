@@ -46,7 +46,6 @@ def main(
     if reporting:
         if not saved.exists():
             raise click.ClickException(f"there are no results in {saved}: run the benchmarks first")
-        peers.install()
         report.write_page(page, results.load(saved))
         click.echo(f"Wrote {page}")
         return

@@ -1,5 +1,6 @@
 """Fills queues, starts workers and checks that every job ran. Scenarios are written with this."""
 
+import compileall
 import contextlib
 import signal
 import subprocess
@@ -72,6 +73,17 @@ class Bench:
                     process.send_signal(signal.SIGKILL)
             while self._processes:
                 self._processes.pop().wait()
+
+    @contextlib.contextmanager
+    def using_code(self, root: Path) -> Iterator[None]:
+        """Workers and producers that start meanwhile import `qwp` from the tree at `root`."""
+        usual, folder = self._environment, str(root / "worker")
+        compileall.compile_dir(folder, quiet=1)
+        self._environment = usual | {"PYTHONPATH": folder, "BENCH_CODE": folder}
+        try:
+            yield
+        finally:
+            self._environment = usual
 
     def fill(
         self,

@@ -14,6 +14,9 @@ from benchmarks.scenarios import SCENARIOS
 
 BEGIN = "<!-- begin: written by python -m benchmarks --report -->"
 END = "<!-- end: written by python -m benchmarks --report -->"
+# The comparison with the release is repeated more often than the rest, so it has its own part.
+RELEASE_BEGIN = "<!-- begin: written by python -m benchmarks --report, from release -->"
+RELEASE_END = "<!-- end: written by python -m benchmarks --report, from release -->"
 METHOD = """\
 Contenders take turns in every round, and ratios compare medians. A run counts only if each of its
 jobs ran once. `qwp worker` has leases, timeouts and metrics on, and prefetches nothing. The peers
@@ -55,33 +58,50 @@ def targets_table(results: dict[str, Result], form: str) -> str:
 
 
 def write_page(page: Path, results: dict[str, Result]) -> None:
-    """Rewrite what stands between the markers. A page without them gets them at its end."""
+    """Rewrite each of the page's two generated parts, if there are results for it."""
+    if others := {
+        name: results[name] for name in SCENARIOS if name in results.keys() - {"release"}
+    }:
+        parts = [f"Measured on {machine}." for machine in {r.machine: 0 for r in others.values()}]
+        parts += [METHOD, "## Targets", targets_table(others, "pipe")]
+        for name, result in others.items():
+            parts += section(page, name, result)
+        write_between(page, BEGIN, END, parts)
+    if result := results.get("release"):
+        parts = [
+            *section(page, "release", result),
+            targets_table({"release": result}, "pipe"),
+            f"Measured on {result.machine}.",
+        ]
+        write_between(page, RELEASE_BEGIN, RELEASE_END, parts)
+
+
+def section(page: Path, name: str, result: Result) -> list[str]:
+    """One scenario's paragraphs. Its plot, if it has one, is drawn beside the page."""
+    scenario = SCENARIOS[name]
+    about = inspect.getdoc(scenario.measure) or ""
+    parts = [f"## {scenario.title}", about, f"`python -m benchmarks {name}`, {result.date}:"]
+    if scenario.plot:
+        image = f"images/bench-{name}.svg"
+        draw(page.parent / image, scenario.title, result)
+        parts.append(f"![{scenario.title}: the table below as a plot]({image})")
+    return [*parts, figures_table(result, "pipe")]
+
+
+def write_between(page: Path, begin: str, end: str, parts: list[str]) -> None:
+    """Replace what stands between the markers. A page without them gets them at its end."""
     text = page.read_text() if page.exists() else "# Benchmarks\n"
-    if BEGIN not in text and END not in text:
-        text += f"\n{BEGIN}\n{END}\n"
-    before, _, rest = text.partition(BEGIN)
-    _, found, after = rest.partition(END)
+    if begin not in text and end not in text:
+        text += f"\n{begin}\n{end}\n"
+    before, _, rest = text.partition(begin)
+    _, found, after = rest.partition(end)
     if not found:
-        raise BenchmarkError(f"{page} must have {BEGIN} and, after it, {END}")
-    parts = [f"Measured on {machine}." for machine in {r.machine: 0 for r in results.values()}]
-    parts += [METHOD, "## Targets", targets_table(results, "pipe")]
-    for name, scenario in SCENARIOS.items():
-        if result := results.get(name):
-            about = inspect.getdoc(scenario.measure) or ""
-            parts += [
-                f"## {scenario.title}",
-                about,
-                f"`python -m benchmarks {name}`, {result.date}:",
-            ]
-            if scenario.plot:
-                image = f"images/bench-{name}.svg"
-                draw(page.parent / image, scenario.title, result)
-                parts.append(f"![{scenario.title}: the table below as a plot]({image})")
-            parts.append(figures_table(result, "pipe"))
-    page.write_text(before + "\n\n".join([BEGIN, *parts, END]) + after)
+        raise BenchmarkError(f"{page} must have {begin} and, after it, {end}")
+    page.write_text(before + "\n\n".join([begin, *parts, end]) + after)
 
 
 def draw(path: Path, title: str, result: Result) -> None:
+    peers.install()  # matplotlib is among their packages
     path.parent.mkdir(parents=True, exist_ok=True)
     command = [peers.PYTHON, "-m", "benchmarks.plot", str(path.absolute()), title]
     subprocess.run(command, input=json.dumps(result.figures), text=True, cwd=ROOT, check=True)

@@ -9,6 +9,9 @@ from benchmarks.contenders.common import URL, hit, timed_push
 
 IO_SECONDS = 0.02
 
+if not qwp.__file__.startswith(os.environ.get("BENCH_CODE", "")):
+    raise ImportError(f"{qwp.__file__} is not the code that was to be measured")
+
 
 def sync_job(payload: dict[str, Any]) -> None:
     hit(payload["n"])

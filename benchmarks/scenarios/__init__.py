@@ -1,6 +1,6 @@
 """Every scenario, by the name that selects it."""
 
-from benchmarks.scenarios import dashboard, footprint, promptness, scale, speed
+from benchmarks.scenarios import dashboard, footprint, promptness, release, scale, speed
 
 SCENARIOS = (
     speed.SCENARIOS
@@ -8,4 +8,5 @@ SCENARIOS = (
     | scale.SCENARIOS
     | footprint.SCENARIOS
     | dashboard.SCENARIOS
+    | release.SCENARIOS
 )

@@ -13,13 +13,17 @@ def million_name(jobs: int) -> str:
     return f"concurrency 32, after {jobs:,} jobs (MiB PSS)"
 
 
-def memory(bench: Bench) -> Figures:
-    """All of a worker's processes together, once. The million jobs run at concurrency 32."""
+def default_worker_mib(bench: Bench) -> float:
     with bench.run():
         bench.fill(bench.scaled(10_000))
         bench.start_qwp()
         bench.drain(bench.scaled(10_000))
-        yield "default worker, after 10,000 jobs (MiB PSS)", bench.pss_mib()
+        return bench.pss_mib()
+
+
+def memory(bench: Bench) -> Figures:
+    """All of a worker's processes together, once. The million jobs run at concurrency 32."""
+    yield "default worker, after 10,000 jobs (MiB PSS)", default_worker_mib(bench)
     with bench.run():
         bench.fill(bench.scaled(MILESTONES[-1]))
         bench.start_qwp(32)
@@ -33,16 +37,20 @@ def memory_growth(medians: Medians) -> float:
     return max(medians[million_name(n)] for n in MILESTONES) - medians[million_name(MILESTONES[0])]
 
 
+def seconds_to_first_job(bench: Bench) -> float:
+    with bench.run():
+        bench.fill(1)
+        started = time.time()
+        bench.start_qwp()
+        bench.wait_for_jobs(1)
+        return bench.probe.times[0] - started
+
+
 def startup(bench: Bench) -> Figures:
     """From starting `qwp worker` to the first line of a job that was waiting."""
-    for attempt in range(1 + 3 * len(bench.rounds)):
-        with bench.run():
-            bench.fill(1)
-            started = time.time()
-            bench.start_qwp()
-            bench.wait_for_jobs(1)
-            if attempt:  # the first start compiles bytecode
-                yield "start to first job (s)", bench.probe.times[0] - started
+    seconds_to_first_job(bench)  # the first start compiles bytecode
+    for _ in range(3 * len(bench.rounds)):
+        yield "start to first job (s)", seconds_to_first_job(bench)
 
 
 def redis_cpu(bench: Bench) -> Figures:

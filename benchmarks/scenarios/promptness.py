@@ -23,23 +23,28 @@ def start_idle_worker(bench: Bench, queues: tuple[str, ...] = ("bench",)) -> Non
     time.sleep(0.3)
 
 
-def latency(bench: Bench) -> Figures:
-    """From just before a bare `LPUSH` to the handler's first line, on an idle worker."""
+def waits_ms(bench: Bench) -> list[float]:
+    """For each of a series of jobs, the time from its push to its start."""
     pauses = random.Random(1)
     count = bench.scaled(400)
+    with bench.run():
+        start_idle_worker(bench)
+        pushed = {}
+        for number in range(1, count + 1):
+            job = job_json(number)
+            pushed[number] = time.time()
+            bench.redis.lpush("queue:bench:pending", job)
+            time.sleep(pauses.uniform(0.005, 0.015))
+        bench.drain(count + 1)
+        return [1000 * (bench.probe.times[n] - at) for n, at in pushed.items()]
+
+
+def latency(bench: Bench) -> Figures:
+    """From just before a bare `LPUSH` to the handler's first line, on an idle worker."""
     for _ in bench.rounds:
-        with bench.run():
-            start_idle_worker(bench)
-            pushed = {}
-            for number in range(1, count + 1):
-                job = job_json(number)
-                pushed[number] = time.time()
-                bench.redis.lpush("queue:bench:pending", job)
-                time.sleep(pauses.uniform(0.005, 0.015))
-            bench.drain(count + 1)
-            waits = [1000 * (bench.probe.times[n] - at) for n, at in pushed.items()]
-            yield "median (ms)", statistics.median(waits)
-            yield "p99 (ms)", statistics.quantiles(waits, n=100, method="inclusive")[98]
+        waits = waits_ms(bench)
+        yield "median (ms)", statistics.median(waits)
+        yield "p99 (ms)", statistics.quantiles(waits, n=100, method="inclusive")[98]
 
 
 def idle(bench: Bench) -> Figures:

@@ -11,22 +11,39 @@ KINDS = ("sync", "async")
 # Sized so that every run lasts a second or two.
 OUR_JOBS = {1: 10_000, 32: 50_000}
 PEER_JOBS = 4000
-IDEAL_IO_RATE = 64 / 0.02
+IO_JOBS, IO_CONCURRENCY = 6400, 64
+IDEAL_IO_RATE = IO_CONCURRENCY / 0.02
+PUSHES = {"push": ("sync_job", 3000), "push_many": ("bulk", 30_000)}
 
 
 def rate_name(contender: str, concurrency: int) -> str:
     return f"{contender}, concurrency {concurrency} (jobs/s)"
 
 
+def worker_rate(bench: Bench, job: str, jobs: int, concurrency: int) -> float:
+    count = bench.scaled(jobs)
+    with bench.run():
+        bench.fill(count, job)
+        bench.start_qwp(concurrency, job)
+        return bench.drain(count)
+
+
+def push_rate(bench: Bench, method: str) -> float:
+    job, jobs = PUSHES[method]
+    with bench.run():
+        rate = bench.produce("qwp", job, bench.scaled(jobs))
+        if bench.redis.llen("queue:bench:pending") != bench.scaled(jobs):
+            raise BenchmarkError(f"{method} did not queue every job once")
+        return rate
+
+
 def throughput(bench: Bench) -> Figures:
     """One worker process drains a backlog of no-op jobs. The first tenth is warm-up."""
     for _, (concurrency, jobs) in product(bench.rounds, OUR_JOBS.items()):
-        count = bench.scaled(jobs)
         for kind in KINDS:
-            with bench.run():
-                bench.fill(count, f"{kind}_job")
-                bench.start_qwp(concurrency, f"{kind}_job")
-                yield rate_name(f"qwp {kind}", concurrency), bench.drain(count)
+            rate = worker_rate(bench, f"{kind}_job", jobs, concurrency)
+            yield rate_name(f"qwp {kind}", concurrency), rate
+        count = bench.scaled(jobs)
         with bench.run():
             bench.fill(count)
             bench.start([sys.executable, "-m", "benchmarks.contenders.bare_loop"], concurrency)
@@ -60,12 +77,8 @@ def throughput_targets(kind: str, concurrency: int, lead: float) -> list[Target]
 
 def io(bench: Bench) -> Figures:
     """Jobs that wait 20 ms, 64 at once. The ideal is 3,200 a second."""
-    count = bench.scaled(6400)
     for _, kind in product(bench.rounds, KINDS):
-        with bench.run():
-            bench.fill(count, f"{kind}_io")
-            bench.start_qwp(64, f"{kind}_io")
-            yield f"{kind} (jobs/s)", bench.drain(count)
+        yield f"{kind} (jobs/s)", worker_rate(bench, f"{kind}_io", IO_JOBS, IO_CONCURRENCY)
 
 
 def io_target(kind: str) -> Target:
@@ -78,11 +91,8 @@ def io_target(kind: str) -> Target:
 def push(bench: Bench) -> Figures:
     """One producer pushes jobs one after another, or all in one call, with no worker running."""
     for _ in bench.rounds:
-        for name, job, jobs in (("push", "sync_job", 3000), ("push_many", "bulk", 30_000)):
-            with bench.run():
-                yield f"qwp {name} (jobs/s)", bench.produce("qwp", job, bench.scaled(jobs))
-                if bench.redis.llen("queue:bench:pending") != bench.scaled(jobs):
-                    raise BenchmarkError(f"{name} did not queue every job once")
+        for method in PUSHES:
+            yield f"qwp {method} (jobs/s)", push_rate(bench, method)
         for peer, kinds in peers.PEERS.items():
             with bench.run():
                 yield f"{peer} (jobs/s)", bench.produce(peer, f"{kinds[0]}_job", bench.scaled(1500))
