@@ -1,14 +1,23 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from e2e.support import providers
+from e2e.support import images, providers
 from e2e.support.namespace import Namespace
 from e2e.support.operator import Operator
 
 
 @pytest.fixture(scope="session")
 def cluster():
-    with providers.cluster("e2e") as cluster:
-        yield cluster
+    """With the images that most tests need. They are built while it starts and loads them."""
+    with ThreadPoolExecutor(1) as builder:  # one at a time, since they share their first layers
+        usual = images.OPERATOR, images.REDIS, images.jobs("v1")
+        builds = {image: builder.submit(images.build, image) for image in usual}
+        with providers.cluster("e2e") as cluster:
+            for image, build in builds.items():
+                build.result()
+                cluster.load(image)
+            yield cluster
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +32,19 @@ def operator(installed_operator):
     """For a test that disturbs the operator: the usual installation is restored afterwards."""
     yield installed_operator
     installed_operator.install()
+
+
+@pytest.fixture
+def own_operator(installed_operator):
+    """For a test that begins by installing the chart in its own way.
+
+    Such tests run after all the others, so the usual installation need not be restored.
+    """
+    return installed_operator
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: "own_operator" in item.fixturenames)
 
 
 @pytest.fixture

@@ -83,9 +83,9 @@ def check_variables(prometheus, namespace):
             assert expected[label] in prometheus.api(f"label/{label}/values", **{"match[]": series})
 
 
-def test_prometheus_and_the_table_agree_with_redis_and_every_panel_has_data(ns, operator):
+def test_prometheus_and_the_table_agree_with_redis_and_every_panel_has_data(ns, own_operator):
     monitoring = {"scrapeAnnotations": True, "grafanaDashboards": {"enabled": True}}
-    operator.install({"monitoring": monitoring})
+    own_operator.install({"monitoring": monitoring})
     ns.image("v2")
     start_database(ns)
     apply_pool(ns, "v1", least=2)
@@ -148,7 +148,7 @@ def test_prometheus_and_the_table_agree_with_redis_and_every_panel_has_data(ns, 
     rules = prometheus.api("rules")["groups"][0]["rules"]
     assert {rule["health"] for rule in rules} == {"ok"}
     lint = ("exec", "-i", "prometheus", "--", "promtool", "check", "metrics")
-    ns.kubectl(*lint, input=operator.metrics())
+    ns.kubectl(*lint, input=own_operator.metrics())
 
 
 def test_a_monitor_without_the_prometheus_operator_is_refused_with_advice(installed_operator):

@@ -200,10 +200,10 @@ def test_it_undoes_a_pause_and_the_loss_of_the_label_that_it_watches(ns):
     until(lambda: ns.list("deployments", "app.kubernetes.io/managed-by"), "the label")
 
 
-def test_with_roles_alone_it_keeps_to_its_namespaces(ns, operator):
-    operator.install({"watchNamespaces": [ns.name]})
+def test_with_roles_alone_it_keeps_to_its_namespaces(ns, own_operator):
+    own_operator.install({"watchNamespaces": [ns.name]})
     bindings = ns.cluster.kubectl("get", "clusterrolebindings", "--output=wide")
-    assert f"{operator.namespace}/{operator.name}" not in bindings
+    assert f"{own_operator.namespace}/{own_operator.name}" not in bindings
     with Namespace(ns.cluster) as elsewhere:
         elsewhere.apply_pool("emails", redis={"url": "redis://redis"})
         ns.secret("redis", {"url": ns.redis.pool_url})
@@ -214,20 +214,20 @@ def test_with_roles_alone_it_keeps_to_its_namespaces(ns, operator):
     assert "ReconcileFailed" not in event_reasons(ns, "emails")
 
 
-def test_the_loss_of_one_watched_namespace_leaves_the_others_running(ns, operator):
+def test_the_loss_of_one_watched_namespace_leaves_the_others_running(ns, own_operator):
     with Namespace(ns.cluster) as doomed:
         values = {"watchNamespaces": [doomed.name, ns.name], "replicaCount": 1}
-        operator.install(values)
+        own_operator.install(values)
     until(lambda: not ns.cluster.get("namespaces", doomed.name), "the namespace to go")
 
-    operator.kubectl("delete", "pods", f"--selector={operator.selector}")
-    operator.wait()
+    own_operator.kubectl("delete", "pods", f"--selector={own_operator.selector}")
+    own_operator.wait()
 
     ns.apply_pool("emails")
     assert_ran_once(ns, ns.redis.push("emails"))
-    assert f"Leaving out namespace {doomed.name}" in operator.logs()
+    assert f"Leaving out namespace {doomed.name}" in own_operator.logs()
 
     with Namespace(ns.cluster, doomed.name) as revived:
-        operator.install(values)
+        own_operator.install(values)
         revived.apply_pool("emails")
         revived.wait_idle("emails")

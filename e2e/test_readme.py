@@ -15,11 +15,11 @@ README = "README.md"
 
 
 @pytest.fixture
-def terminal(operator, ns, tmp_path):
+def terminal(own_operator, ns, tmp_path):
     """In the clone, with the cluster as `make demo` leaves it."""
-    operator.cluster.load(images.REDIS)
-    operator.install({"redis": {"enabled": True, "image": images.REDIS.values}})
-    operator.kubectl("rollout", "status", "deployment", "--timeout=3m")
+    own_operator.cluster.load(images.REDIS)
+    own_operator.install({"redis": {"enabled": True, "image": images.REDIS.values}})
+    own_operator.kubectl("rollout", "status", "deployment", "--timeout=3m")
     ours = {
         "~/greeter": tmp_path,
         "6381": free_port(),
