@@ -3,8 +3,6 @@
 import signal
 import time
 
-from kubernetes import config
-
 from e2e.support import images
 from e2e.support.cluster import until
 from e2e.support.namespace import Namespace
@@ -20,7 +18,6 @@ from e2e.support.pools import (
     worker_states,
 )
 from e2e.support.redis_pod import RESTRICTED
-from qwp_operator.kube.client import Kube
 from tests.monitoring.samples import total
 
 
@@ -157,8 +154,7 @@ def test_it_writes_nothing_while_nothing_changes(ns, installed_operator):
 
 
 def test_a_thousand_edits_and_errors_leak_nothing(ns, installed_operator):
-    config.load_kube_config(str(ns.cluster.kubeconfig))
-    kube, pools = Kube(), [f"pool-{n}" for n in range(20)]
+    pools = [f"pool-{n}" for n in range(20)]
     ns.apply(*(ns.pool_manifest(pool, replicas=0) for pool in pools))
     leader = installed_operator.leader()["metadata"]["name"]
 
@@ -167,22 +163,31 @@ def test_a_thousand_edits_and_errors_leak_nothing(ns, installed_operator):
         sockets = total(installed_operator.metrics(), "process_open_fds")
         return len(listing.split()), sockets, len(ns.redis.client.client_list())
 
-    def set_urls(url):
-        for pool in pools:
-            kube.patch("queueworkerpools", ns.name, pool, {"spec": {"redis": {"url": url}}})
+    def all_report(reason, words=""):
+        """Whether every pool's RedisReachable says this of its latest spec."""
+        reporting = [
+            pool["metadata"]["name"]
+            for pool in ns.list("queueworkerpools")
+            if pool.get("status", {}).get("observedGeneration") == pool["metadata"]["generation"]
+            for condition in pool["status"]["conditions"]
+            if condition["type"] == "RedisReachable"
+            if condition["reason"] == reason and words in condition["message"]
+        ]
+        return sorted(reporting) == sorted(pools)
 
-    def wait_connected():
+    def use_database(number):
+        changes = {"spec": {"redis": {"url": f"redis://redis:6379/{number}"}}}
         for pool in pools:
-            until(lambda pool=pool: ns.status(pool).get("observedGeneration") == edits + 1, pool)
-            wait_reason(ns, pool, "RedisReachable", "Connected")
+            ns.cluster.patch("queueworkerpools", pool, ns.name, changes)
 
-    edits = 0
-    wait_connected()
+    until(lambda: all_report("Connected"), "every pool to connect")
     before = in_use()
-    for edits in range(1, 51):
-        # Redis has no database 99.
-        set_urls(f"redis://redis:6379/{99 if edits % 2 else edits // 2 % 16}")
-    wait_connected()
+    # The operator acts only on a pool's latest spec, so each edit waits for its outcome.
+    for turn in range(25):
+        use_database(99)  # Redis has 16
+        until(lambda: all_report("RedisRefused", "out of range"), "every pool to meet the error")
+        use_database(turn % 16)
+        until(lambda: all_report("Connected"), "every pool to connect again")
     # A few more API connections and scrape threads may have been opened, never one per edit.
     until(lambda: all(b <= a + 12 for a, b in zip(before, in_use(), strict=True)), "flat use")
 

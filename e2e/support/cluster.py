@@ -32,6 +32,11 @@ def is_ready(pod):
     return conditions.get("Ready") == "True" and "deletionTimestamp" not in pod["metadata"]
 
 
+def api_path(plural, name, namespace):
+    scope = f"namespaces/{namespace}/" if namespace else ""
+    return f"{API_GROUPS.get(plural, 'api/v1')}/{scope}{plural}/{name}".rstrip("/")
+
+
 class Cluster:
     def __init__(self, provider):
         self.provider = provider
@@ -61,13 +66,16 @@ class Cluster:
 
     def get(self, plural, name, namespace=None, **parameters):
         """The object as a dict, or None."""
-        scope = f"namespaces/{namespace}/" if namespace else ""
-        group = API_GROUPS.get(plural, "api/v1")
-        response = self.request(f"{group}/{scope}{plural}/{name}".rstrip("/"), **parameters)
+        response = self.request(api_path(plural, name, namespace), **parameters)
         if response.status_code == 404:
             return None
         response.raise_for_status()
         return response.json()
+
+    def patch(self, plural, name, namespace, changes):
+        url = f"{self._host}/{api_path(plural, name, namespace)}"
+        headers = {"Content-Type": "application/merge-patch+json"}
+        self._session.patch(url, json=changes, headers=headers, timeout=30).raise_for_status()
 
     def list(self, plural, namespace=None, selector=None):
         return (self.get(plural, "", namespace, labelSelector=selector) or {"items": []})["items"]
