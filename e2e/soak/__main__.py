@@ -21,7 +21,9 @@ def main(jobs, rounds, seed):
             print(f"\n{name}, seed {seed}")
             with Namespace(cluster) as ns:
                 try:
-                    figures = Phase(ns, operator, name, seed).run(disturbances * rounds, jobs // 2)
+                    phase = Phase(ns, operator, name, seed)
+                    figures = phase.run(disturbances * rounds, jobs // 2)
+                    phase.check()
                 except AssertionError as error:
                     raise click.ClickException(f"{error}\n{ns.diagnostics()}") from None
             for figure, value in figures.items():

@@ -18,7 +18,7 @@ class Kill(NamedTuple):
 class Audit(NamedTuple):
     lost: list[str]
     unexplained: list[dict]  # runs that were repeated with no kill to account for it
-    explained: int
+    explained: int  # runs that were repeated after a kill of their process
 
 
 def audit(jobs, starts, finishes, failed_ids, kills):
@@ -44,6 +44,11 @@ def fail_times(job):
 
 def is_doomed(job):
     return fail_times(job) >= job["max_attempts"]
+
+
+def runs_asked_for(job):
+    """How often the job runs if nothing interrupts it."""
+    return min(fail_times(job) + 1, job["max_attempts"])
 
 
 def ended_well(job, runs, failed_ids):

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 
-from e2e.soak.audit import Kill, audit, is_doomed
+from e2e.soak.audit import Kill, audit, is_doomed, runs_asked_for
 from e2e.support.cluster import until
 from e2e.support.redis_pod import php_job
 
@@ -25,7 +25,7 @@ class Phase:
         self.jobs, self.kills, self.version = [], [], "v1"
 
     def run(self, disturbances, jobs):
-        """Push at least this many jobs, check what became of them, and return the figures."""
+        """Push at least this many jobs, and return the figures. `check` gives the verdict."""
         started = time.monotonic()
         self.ns.image("v2")
         self.apply()
@@ -39,7 +39,7 @@ class Phase:
             getattr(self, disturbance)()
         until(self.is_drained, "the queue to drain", PATIENCE)
         self.ns.wait_idle(self.name)
-        return self.check() | {
+        return self.figures() | {
             "seconds": round(time.monotonic() - started),
             "disturbances": dict(Counter(disturbances)),
         }
@@ -161,23 +161,34 @@ class Phase:
     def is_drained(self):
         return not self.redis.client.exists(*map(self.key, ("pending", "processing", "delayed")))
 
+    def failed_ids(self):
+        entries = self.redis.client.lrange(self.key("failed"), 0, -1)
+        return [json.loads(entry)["id"] for entry in entries]
+
+    def audited(self):
+        starts, finishes = self.redis.runs("start"), self.redis.runs("finish")
+        return audit(self.jobs, starts, finishes, set(self.failed_ids()), self.kills)
+
     def check(self):
-        client, starts = self.redis.client, self.redis.runs("start")
-        failed = [json.loads(entry)["id"] for entry in client.lrange(self.key("failed"), 0, -1)]
-        doomed = [job["id"] for job in self.jobs if is_doomed(job)]
-        result = audit(self.jobs, starts, self.redis.runs("finish"), set(failed), self.kills)
+        """Fail if a job was lost, was repeated with no kill to explain it, or was miscounted."""
+        result = self.audited()
         assert not result.lost, f"{len(result.lost)} jobs were lost: {result.lost[:5]}"
         assert not result.unexplained, (
             f"{len(result.unexplained)} runs were repeated without a fault: "
             f"{result.unexplained[:5]}; the kills were {self.kills}"
         )
-        assert sorted(failed) == sorted(doomed), "`failed` must hold each doomed job, once"
-        processed = int(client.get(self.key("metrics:processed_total")))
+        doomed = sorted(job["id"] for job in self.jobs if is_doomed(job))
+        assert sorted(self.failed_ids()) == doomed, "`failed` must hold each doomed job, once"
+        processed = int(self.redis.client.get(self.key("metrics:processed_total")))
         assert processed == len(self.jobs) - len(doomed), f"{processed} successes were counted"
+
+    def figures(self):
+        starts, result = self.redis.runs("start"), self.audited()
         return {
             "jobs": len(self.jobs),
+            "runs asked for": sum(map(runs_asked_for, self.jobs)),
             "runs": len(starts),
-            "failed as asked": len(failed),
+            "failed as asked": len(self.failed_ids()),
             "lost": len(result.lost),
             "repeats after a kill": result.explained,
             "other repeats": len(result.unexplained),
