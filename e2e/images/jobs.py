@@ -2,6 +2,8 @@
 
 A payload may hold `seconds` (how long the job takes), `fail_times` (how many of its attempts fail)
 and `megabytes` (how much memory it takes at its first run).
+
+They run on released workers too, so they use only what is public.
 """
 
 import json
@@ -12,12 +14,10 @@ import time
 import redis
 
 import qwp
-from qwp.config.settings import load
 
-settings = load()
 records = redis.Redis.from_url(
-    os.environ.get("E2E_RECORDS_URL", settings.redis_url),
-    password=settings.redis_password or None,
+    os.environ.get("E2E_RECORDS_URL", os.environ["QUEUE_REDIS_URL"]).strip(),
+    password=os.environ.get("QUEUE_REDIS_PASSWORD", "").strip() or None,
     socket_timeout=5,
 )
 

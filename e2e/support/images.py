@@ -5,7 +5,7 @@ import hashlib
 import os
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from e2e.support.shell import ROOT, run, step
@@ -22,6 +22,7 @@ class Image:
     sources: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ()
     parent: "Image | None" = None  # passed as WORKER_IMAGE
+    root: Path = ROOT  # where the Dockerfile and the sources are
 
     @property
     def values(self):
@@ -42,15 +43,25 @@ SHOP = Image(
 )
 
 
-def jobs(version):
+def jobs(version, worker=WORKER):
     """The worker with the handlers of e2e/images/jobs.py."""
     return Image(
         f"localhost/qwp-e2e:{version}",
         "e2e/images/Dockerfile.jobs",
         ("e2e/images/jobs.py",),
         (f"VERSION={version}",),
-        WORKER,
+        worker,
     )
+
+
+def released(image, release):
+    """WORKER or OPERATOR, from that release's own Dockerfile and sources.
+
+    The builder's cache goes by content, so where the requirements are the same as today's, their
+    layers are neither built nor loaded again.
+    """
+    tag = f"{image.values['repository']}:{release}"
+    return replace(image, tag=tag, sources=(), root=release.root)  # its sources never change
 
 
 def debian(package):
@@ -84,7 +95,7 @@ def build(image):
     else:
         foundation, arguments = "", []
     arguments += image.arguments
-    inputs = fingerprint([image.dockerfile, *image.sources], foundation, *arguments)
+    inputs = fingerprint(image, foundation, *arguments)
     stamp = CACHE / "images" / image.tag.replace("/", "_")
     current = identify(image.tag)
     if stamp.exists() and stamp.read_text() == f"{inputs} {current}":
@@ -93,9 +104,9 @@ def build(image):
         run(
             *builder(),
             *(f"--build-arg={argument}" for argument in arguments),
-            f"--file={image.dockerfile}",
+            f"--file={image.root / image.dockerfile}",
             f"--tag={image.tag}",
-            (ROOT / image.dockerfile).parent,
+            (image.root / image.dockerfile).parent,
         )
     current = identify(image.tag)
     stamp.parent.mkdir(parents=True, exist_ok=True)
@@ -113,12 +124,12 @@ def builder():
     ]
 
 
-def fingerprint(paths, *texts):
+def fingerprint(image, *texts):
     digest = hashlib.sha256(repr(texts).encode())
-    for path in paths:
-        for file in sorted([ROOT / path, *(ROOT / path).rglob("*")]):
+    for path in (image.dockerfile, *image.sources):
+        for file in sorted([image.root / path, *(image.root / path).rglob("*")]):
             if file.is_file() and "__pycache__" not in file.parts:
-                digest.update(bytes(file.relative_to(ROOT)) + file.read_bytes())
+                digest.update(bytes(file.relative_to(image.root)) + file.read_bytes())
     return digest.hexdigest()
 
 

@@ -17,12 +17,14 @@ class Operator:
     def __init__(self, cluster):
         self.cluster = cluster
 
-    def install(self, values=None, chart=CHART):
+    def install(self, values=None, chart=CHART, image=images.OPERATOR):
         """Install or upgrade, with these values in place of any earlier ones. Returns the notes."""
-        self.cluster.load(images.OPERATOR)
+        self.cluster.load(image)
         self.cluster.create_namespace(self.namespace)
         # The tag never changes, so the id is what rolls the pods after a rebuild.
-        ours = {"podAnnotations": {"qwp.dev/image-id": images.build(images.OPERATOR)}}
+        ours = {"podAnnotations": {"qwp.dev/image-id": images.build(image)}}
+        if image != images.OPERATOR:  # which is the chart's default
+            ours["image"] = image.values
         # Helm 4 will not otherwise take back `replicas` from a test's `kubectl scale`.
         is_helm3 = self.cluster.helm("version", "--short").startswith("v3")
         force = [] if is_helm3 else ["--force-conflicts"]
