@@ -12,6 +12,12 @@ from tests.support.worker import QWP, Worker, clean_environment
 JOBS = Path(__file__).with_name("jobs.py")
 INTERNALS = Path(__file__).with_name("internals")
 PREFIX = "shop:"
+POOL = "shop/pool"
+
+
+def in_pod(pod):
+    """The variables that the operator gives a worker."""
+    return {"QUEUE_POOL": POOL, "QUEUE_POD": pod}
 
 
 class Version:
@@ -26,6 +32,8 @@ class Version:
             QUEUE_KEY_PREFIX=PREFIX,
             **(release.environment if release else {}),
         )
+        # Dozens of processes start from these files, and compiling them is half of each start.
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
 
     def run(self, *command, env=None, cwd=None):
         done = subprocess.run(
@@ -73,6 +81,15 @@ class Version:
     def burst(self, *flags, env=None):
         with self.worker("--burst", *flags, env=env) as worker:
             assert worker.wait() == 0
+
+    @contextmanager
+    def dashboard(self):
+        """It discovers queues, as a worker without --queues does, but takes no job."""
+        with subprocess.Popen([QWP, "dashboard", "--port=0"], env=self.environment) as process:
+            try:
+                yield
+            finally:
+                process.kill()
 
     def runs(self):
         """What jobs.py has noted of the jobs that this version's code ran, in order."""
