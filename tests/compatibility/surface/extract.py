@@ -11,19 +11,17 @@ from tests.support.releases import ROOT
 
 def extract(version, redis):
     """The name of a file in recorded/ -> its lines. `redis` is a client of the version's Redis."""
-    imported = version.python("-m", "tests.compatibility.surface.imported", version.root, cwd=ROOT)
-    commands_with_json = imported.pop("commands_with_json")
     with running.busy_worker(version, redis) as port:
+        program = "tests.compatibility.surface.imported"
+        imported = version.python("-m", program, version.root, cwd=ROOT)
         surface = imported | {
             "metrics": [*running.worker_metrics(port), *running.operator_metrics(version)],
             "routes": [*imported["routes"], *running.worker_routes(port)],
-            "json": running.json_keys(version, commands_with_json),
             "variables": [
                 *imported["variables"],
                 *running.variables_for_programs(version),
                 *schemas.image_variables(version.root),
             ],
-            "table": running.table(version),
             "resource": schemas.resource(version.root),
             "chart": schemas.chart(version.root),
         }

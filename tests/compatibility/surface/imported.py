@@ -6,7 +6,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-from tests.compatibility.surface import commands, dashboard, library, variables
+from tests.compatibility.surface import commands, dashboard, library, output, variables
 
 
 def main(root):
@@ -18,9 +18,10 @@ def main(root):
     surface = {
         "python": [*library.lines(), *library.client_keywords(read)],
         "commands": list(commands.lines(programs)),
-        "commands_with_json": commands.with_json(programs),
         "variables": list(variables.lines(programs["qwp"], read)),
         "routes": routes,
+        "json": list(output.json_keys(programs, commands.with_json(programs))),
+        "table": list(output.table(programs["qwp"])),
     }
     for name, module in sys.modules.items():
         if name.partition(".")[0] in ("qwp", "qwp_operator"):

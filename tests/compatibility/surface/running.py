@@ -1,4 +1,4 @@
-"""What a version shows only when it runs: --json keys, metrics, probes and the table's columns."""
+"""What only a running worker or operator shows: metrics, probes and handlers' variables."""
 
 import json
 import re
@@ -6,28 +6,17 @@ from contextlib import contextmanager
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.compatibility.versions import JOBS, PREFIX
+from tests.compatibility.surface.output import QUEUE
+from tests.compatibility.versions import PREFIX
 from tests.monitoring.samples import get
 from tests.support.wait import free_port, wait_until
 
-QUEUE = "orders"
-# Each command that has --json, with the arguments for each shape that it prints.
-JSON_COMMANDS = {
-    "qwp doctor": [[f"--handlers={JOBS}", f"--queues={QUEUE}"]],
-    "qwp stats": [[]],
-    "qwp workers": [[]],
-    "qwp failed list": [[QUEUE], [QUEUE, "--group"]],
-    "qwp failed retry": [[QUEUE, "--dry-run"]],
-    "qwp failed delete": [[QUEUE, "--dry-run"]],
-    "qwp reclaim": [[QUEUE, "--dry-run"]],
-    "qwp push": [[QUEUE, "ok"]],
-}
-JSON_TYPES = {dict: "object", list: "list", str: "text", bool: "boolean", type(None): "null"}
 USERS_LABELS = {"queue", "job_name"}  # every other label has values that we choose
 PUSH = f"""
 import qwp
 for job in "fail", "hold":
     qwp.push({QUEUE!r}, job, {{"system_id": 768}}, max_attempts=1, unique_key=job)
+qwp.push("programs", "save_variables")
 print("null")
 """
 
@@ -44,26 +33,6 @@ def busy_worker(version, redis):
         wait_until(lambda: any(run["job"] == "hold" for run in version.runs()), what="the jobs")
         wait_until(lambda: "qwp_jobs_total{" in get(port, "/metrics")[1], what="the metrics")
         yield port
-
-
-def json_keys(version, commands):
-    uncovered = set(commands) - set(JSON_COMMANDS)
-    assert not uncovered, f"{uncovered} has --json: add it to JSON_COMMANDS in {__file__}"
-    for command in commands:
-        for arguments in JSON_COMMANDS[command]:
-            printed = version.json(*command.split()[1:], *arguments)
-            name = f"{command} --group" if "--group" in arguments else command
-            yield from (f"{name} --json {line}" for line in _shape("$", printed))
-
-
-def _shape(path, value):
-    yield f"{path}: {JSON_TYPES.get(type(value), 'number')}"
-    if isinstance(value, list):
-        for item in value:
-            yield from _shape(f"{path}[]", item)
-    elif isinstance(value, dict) and not path.endswith(".payload"):
-        for key, item in value.items():
-            yield from _shape(f"{path}.{'*' if path == '$.queues' else key}", item)
 
 
 def worker_metrics(port):
@@ -96,7 +65,6 @@ def worker_routes(port):
 
 def variables_for_programs(version):
     """A worker passes its flags on, so that a program run by `qwp.command` pushes as it would."""
-    version.qwp("push", "programs", "save_variables")
     url = version.environment["QUEUE_REDIS_URL"]
     version.burst(
         *("--queues=programs", f"--redis-url={url}", f"--key-prefix={PREFIX}", "--push-side=right"),
@@ -106,8 +74,3 @@ def variables_for_programs(version):
     saved = (version.folder / "variables.txt").read_text()
     for name in re.findall(r"^(QUEUE_\w+)=.", saved, re.MULTILINE):
         yield f"{name}: a worker passes its flag on to handlers and their programs"
-
-
-def table(version):
-    for line in version.qwp("db-metrics").splitlines():
-        yield " ".join(line.split()).removesuffix(",")

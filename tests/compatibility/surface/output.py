@@ -1,0 +1,53 @@
+"""What the commands print for programs to read: --json, and the SQL of `qwp db-metrics`."""
+
+import json
+from pathlib import Path
+
+from click.testing import CliRunner
+
+JOBS = Path(__file__).parents[1] / "jobs.py"
+QUEUE = "orders"  # the one that running.busy_worker serves
+# Each command that has --json, with the arguments for each shape that it prints.
+JSON_COMMANDS = {
+    "qwp doctor": [[f"--handlers={JOBS}", f"--queues={QUEUE}"]],
+    "qwp stats": [[]],
+    "qwp workers": [[]],
+    "qwp failed list": [[QUEUE], [QUEUE, "--group"]],
+    "qwp failed retry": [[QUEUE, "--dry-run"]],
+    "qwp failed delete": [[QUEUE, "--dry-run"]],
+    "qwp reclaim": [[QUEUE, "--dry-run"]],
+    "qwp push": [[QUEUE, "ok"]],
+}
+JSON_TYPES = {dict: "object", list: "list", str: "text", bool: "boolean", type(None): "null"}
+
+
+def json_keys(programs, commands):
+    uncovered = set(commands) - set(JSON_COMMANDS)
+    assert not uncovered, f"{uncovered} has --json: add it to JSON_COMMANDS in {__file__}"
+    for command in commands:
+        program, *words = command.split()
+        for arguments in JSON_COMMANDS[command]:
+            printed = json.loads(_run(programs[program], *words, *arguments, "--json"))
+            name = f"{command} --group" if "--group" in arguments else command
+            yield from (f"{name} --json {line}" for line in _shape("$", printed))
+
+
+def table(main):
+    for line in _run(main, "db-metrics").splitlines():
+        yield " ".join(line.split()).removesuffix(",")
+
+
+def _run(main, *arguments):
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, f"{arguments}: {result.output}"
+    return result.stdout
+
+
+def _shape(path, value):
+    yield f"{path}: {JSON_TYPES.get(type(value), 'number')}"
+    if isinstance(value, list):
+        for item in value:
+            yield from _shape(f"{path}[]", item)
+    elif isinstance(value, dict) and not path.endswith(".payload"):
+        for key, item in value.items():
+            yield from _shape(f"{path}.{'*' if path == '$.queues' else key}", item)
