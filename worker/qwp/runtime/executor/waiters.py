@@ -9,11 +9,9 @@ from qwp.errors import RedisError
 from qwp.store import Store
 
 MAX_WAITERS = 128  # each is a connection; queues past these are found within --sleep
-_BLOCK_SECONDS = (
-    # Long, so that an idle worker sends few commands. If the connection dies unnoticed meanwhile, the
-    # executor still finds new jobs within --sleep.
-    120.0
-)
+# Long, so that an idle worker sends few commands. If the connection dies unnoticed, the
+# executor still finds new jobs within --sleep.
+_BLOCK_SECONDS = 120.0
 
 
 class Waiters:
