@@ -82,7 +82,9 @@ def log_and_report(results: Sequence[JobResult], reply: Reply, store: Store) -> 
             continue
         if outcome in STATUSES:
             name, system_id = (job.job, job.system_id) if job else ("unreadable", None)
-            attempt = min(max(job.attempts + 1, 1), 2**31) if job else 1
+            attempt = job.attempts + 1 if job else 1
+            if not 1 <= attempt <= 2**31:  # a producer can write any number as `attempts`
+                attempt = min(max(attempt, 1), 2**31)
             outcomes.append(
                 Outcome(queue, name, outcome, system_id, attempt, result.duration, result.wait, now)
             )

@@ -188,7 +188,9 @@ class Executor:
                     if token in reply.runnable_since
                     else job.created_at
                 )
-                wait = None if since is None else max(self._now - since, 0.0)
+                wait = None if since is None else self._now - since
+                if wait and wait < 0:  # the producer's clock is ahead
+                    wait = 0.0
                 run = Run(job, handler, token=token, slot=self._free.pop(), wait=wait)
                 if retry.runs_alone(job):
                     self._solo_run = run
