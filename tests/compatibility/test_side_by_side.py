@@ -83,7 +83,7 @@ def test_one_sees_the_worker_of_the_other_and_is_obeyed_by_it(both_ways, client)
 
         assert watching.internal("mark_standby", POOL, ["pod"]) == {"pod": 1}
         wait_until(lambda: "standing by" in worker.log, what="the standby marker to be obeyed")
-        assert watching.json("workers")[0]["status"] == "standby"
+        wait_until(lambda: watching.json("workers")[0]["status"] == "standby", what="its heartbeat")
 
         assert "Asked 1 worker" in watching.qwp("worker", "--restart")
         wait_until(lambda: "reason=restart" in worker.log, what="the restart marker to be obeyed")
