@@ -26,7 +26,7 @@ class Passes:
     def __init__(self, *pods, status=PROVEN, **spec):
         self.pool, self.status, self.workload = pool(**spec), status, workload(*pods)
         self.memory, self.now, self.events = Memory(), 0, []
-        self.busy, self.workers = "", None
+        self.busy, self.workers, self.status_is_writable = "", None, True
 
     def set_pods(self, *pods, **changes):
         self.workload = replace(self.workload, pods=pods, **changes)
@@ -75,15 +75,19 @@ class Passes:
         return Applied(held, list(self.plan.leases_to_end))
 
     def _apply(self):
-        final, costs = self.follow_up, self.follow_up.deletion_costs
+        step, costs = self.follow_up, self.follow_up.deletion_costs
         pods = (
             replace(p, lowest_cost=costs.get(p.name, p.lowest_cost)) for p in self.workload.pods
         )
         self.set_pods(*pods)
-        if resize := self.plan.grow or final.shrink:
+        if resize := self.plan.grow or step.shrink:
             self.workload = replace(self.workload, replicas=resize.replicas)
             self.events.append(resize.event)
-        if final.write_status:
-            self.status = final.status
-        self.memory = final.memory
-        self.events += final.events
+        self.memory = step.memory
+        self.events += step.events
+        if step.publication.write and not self.status_is_writable:
+            return
+        if step.publication.write:
+            self.status = step.publication.status
+        self.memory = step.memory_once_published
+        self.events += step.publication.events

@@ -5,25 +5,28 @@ import copy
 import pytest
 
 from qwp_operator.policy import manifests
-from qwp_operator.policy.drift import manifest_to_apply, ownership_problem
-from qwp_operator.policy.observed import DeploymentView, ManifestAttempt, Observed, SecretsView
+from qwp_operator.policy.drift import blocked, manifest_to_apply, ownership_problem
+from qwp_operator.policy.observed import Accepted, DeploymentView, Observed, Rejected, SecretsView
 from qwp_operator.policy.problems import Problem
 from qwp_operator.spec import Status
 from tests.operator.pools import pool
 
 MANIFEST = manifests.deployment(pool())
 WITH_DEFAULTS = MANIFEST | {"spec": MANIFEST["spec"] | {"progressDeadlineSeconds": 600}}
-APPLIED = ManifestAttempt(MANIFEST, 0, result=WITH_DEFAULTS)
+ACCEPTED = Accepted(MANIFEST, WITH_DEFAULTS)
+REJECTED = Rejected(
+    manifests.deployment(pool(image="bad")), Problem("DeploymentRejected", "No."), 0
+)
 
 
-def observe(live=WITH_DEFAULTS, last=APPLIED, secrets=None, **spec):
-    deployment = DeploymentView(live, last_attempt=last)
+def observe(live=WITH_DEFAULTS, accepted=ACCEPTED, rejected=None, secrets=None, **spec):
+    deployment = DeploymentView(live, accepted=accepted, rejected=rejected)
     return Observed(pool(**spec), Status(), "", deployment, None, secrets=secrets or SecretsView())
 
 
 def test_a_new_leader_a_new_spec_a_new_secret_and_a_deletion_each_apply_it():
     assert manifest_to_apply(observe(), 1) is None
-    assert manifest_to_apply(observe(last=None), 1) == MANIFEST
+    assert manifest_to_apply(observe(accepted=None), 1) == MANIFEST
     assert manifest_to_apply(observe(live=None), 1) == MANIFEST
     assert manifest_to_apply(observe(image="worker:2"), 1) not in (None, MANIFEST)
     assert manifest_to_apply(observe(secrets=SecretsView(digest="new")), 1) not in (None, MANIFEST)
@@ -45,18 +48,23 @@ def test_edits_by_hand(part, edit, undone):
 
 
 def test_a_rejected_manifest_is_tried_again_after_a_while_or_once_it_is_edited():
-    rejected = ManifestAttempt(MANIFEST, 0, rejection=Problem("DeploymentRejected", "No."))
-    assert observe(last=rejected).blocked == rejected.rejection
-    assert manifest_to_apply(observe(last=rejected), 29) is None
-    assert manifest_to_apply(observe(last=rejected), 30) == MANIFEST
-    assert manifest_to_apply(observe(last=rejected, image="worker:2"), 1)
+    observed = observe(rejected=REJECTED, image="bad")
+    assert blocked(observed) == REJECTED.problem
+    assert manifest_to_apply(observed, 29) is None
+    assert manifest_to_apply(observed, 30) == REJECTED.manifest
+    assert manifest_to_apply(observe(rejected=REJECTED, image="worker:2"), 1)
+
+
+def test_undoing_a_rejected_edit_ends_the_problem_without_a_write():
+    assert blocked(observe(rejected=REJECTED)) is None
+    assert manifest_to_apply(observe(rejected=REJECTED), 99) is None
 
 
 def test_a_missing_secret_leaves_the_pods_as_they_are():
     missing = Problem("SecretMissing", "There is none.")
     observed = observe(secrets=SecretsView(missing), image="worker:2")
     assert manifest_to_apply(observed, 1) is None
-    assert observed.blocked == missing
+    assert blocked(observed) == missing
 
 
 def test_only_a_deployment_that_the_pool_owns_is_written():

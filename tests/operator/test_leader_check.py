@@ -1,13 +1,11 @@
 """A replica that has lost the Lease writes nothing, to Redis or to Kubernetes."""
 
 import pytest
-from kubernetes import client
 
 from qwp.protocol import WorkerInfo, WorkerState
 from qwp_operator.kube.client import ApiError, Kube
 from qwp_operator.kube.leader import Election
 from qwp_operator.queues.pool_redis import PoolRedis, RedisTarget
-from tests.support.wait import free_port
 
 REDIS_WRITES = {
     "discover_queues": (),
@@ -23,11 +21,8 @@ KUBERNETES_WRITES = {
 
 
 @pytest.fixture
-def not_leading(monkeypatch):
-    """An election that was never won. Nothing listens at the address of its API server."""
-    configuration = client.Configuration(host=f"http://127.0.0.1:{free_port()}")
-    configuration.proxy = None
-    monkeypatch.setattr(client.Configuration, "_default", configuration)
+def not_leading(api_port):
+    """An election that was never won."""
     return Election("qwp-system", "lease")
 
 

@@ -2,19 +2,14 @@
 
 import socket
 
-from kubernetes import client
-
 from qwp_operator.controller import pool_loop
 from qwp_operator.controller.pool_manager import PoolManager
 from qwp_operator.kube.client import Kube
 from tests.support.wait import wait_until
 
 
-def test_a_loop_that_is_stuck_makes_the_operator_unhealthy(monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        configuration = client.Configuration(host=f"http://127.0.0.1:{silent.getsockname()[1]}")
-        configuration.proxy = None
-        monkeypatch.setattr(client.Configuration, "_default", configuration)
+def test_a_loop_that_is_stuck_makes_the_operator_unhealthy(api_port, monkeypatch):
+    with socket.create_server(("127.0.0.1", api_port)):  # it never answers
         manager = PoolManager(Kube(timeout=120))
         manager.pool_changed(("shop", "emails"), ("uid", 1))
         manager.lead(True)

@@ -1,4 +1,4 @@
-"""Whole passes over a pool: what is written to Kubernetes and Redis, and in which order."""
+"""Whole passes over a pool: what they decide to write to Kubernetes and to Redis."""
 
 from dataclasses import replace
 
@@ -64,6 +64,14 @@ def test_a_new_leader_clears_the_markers_of_the_last_one_once():
     passes.run()
     assert passes.marked == ""
     passes.run()
+    assert passes.marked is None
+
+
+def test_a_new_leader_has_no_markers_to_clear_in_a_pool_without_pods():
+    passes = Passes()
+    passes.run(pending=1)
+    passes.set_pods(pod("a"))
+    passes.run(pending=1)
     assert passes.marked is None
 
 
@@ -138,12 +146,14 @@ def test_the_next_leader_announces_the_end_of_a_rollout_that_it_did_not_start():
     assert passes.event_reasons.count("RolloutStarted") == 1
 
 
-def test_a_status_that_could_not_be_written_does_not_start_the_rollout_again():
-    passes = start_a_rollout()
-    passes.status = Status(revision="old", ready_revision="old")
-    passes.run()
-    assert passes.follow_up.write_status
-    assert passes.event_reasons == ["RolloutStarted"]
+def test_changes_are_announced_once_their_status_can_be_written():
+    passes = Passes(status=Status(revision="old", ready_revision="old"), replicas=0)
+    passes.status_is_writable = False
+    passes.run(5, readable=False)
+    assert not passes.events
+    passes.status_is_writable = True
+    passes.run(100, readable=False)
+    assert passes.event_reasons == ["RedisUnreachable", "RolloutStarted", "RolloutComplete"]
 
 
 def test_a_rollout_at_zero_tries_one_pod():
@@ -199,8 +209,10 @@ def test_nothing_is_written_while_nothing_changes():
     passes.run(70)
     for _ in range(10):
         assert passes.run() == 1
-        final = passes.follow_up
-        assert not (final.write_status or final.events or final.deletion_costs)
+        step = passes.follow_up
+        assert not (
+            step.publication.write or step.publication.events or step.events or step.deletion_costs
+        )
         assert passes.marked is None
 
 
@@ -241,9 +253,11 @@ def test_a_pool_that_is_left_alone_gets_a_status_and_nothing_else():
     passes = Passes(*map(pod, "ab"))
     passes.run(pending=20)
     unmanaged = Unmanaged(Problem("DeploymentNotOwned", "Not ours."), 2, passes.status, "noon")
-    final = leave_alone(unmanaged, passes.memory, 2)
-    assert final.write_status
-    assert not (final.shrink or final.deletion_costs)
-    assert final.events == (("DeploymentNotOwned", "Not ours.", "Warning"),)
-    assert (final.status.observed_generation, final.status.pending) == (2, None)
-    assert not leave_alone(replace(unmanaged, status=final.status), final.memory, 9).write_status
+    step = leave_alone(unmanaged, passes.memory, 2)
+    assert step.publication.write
+    assert not (step.shrink or step.deletion_costs)
+    assert step.publication.events == (("DeploymentNotOwned", "Not ours.", "Warning"),)
+    status = step.publication.status
+    assert (status.observed_generation, status.pending) == (2, None)
+    again = leave_alone(replace(unmanaged, status=status), step.memory_once_published, 9)
+    assert not again.publication.write

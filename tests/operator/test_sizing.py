@@ -205,7 +205,7 @@ def test_a_working_pod_keeps_its_delay_after_an_outage_in_a_rollout():
     assert scenario.run(59) == 1
 
 
-def test_orders_beat_demand():
+def test_a_size_that_the_user_sets_beats_demand():
     assert Scenario(replicas=5, enabled=False).run(pending=99, busy=5, unproven=True) == 0
     assert Scenario(replicas=5, scaling={"maxReplicas": 2}).run(busy=5) == 2
     for spec, size in (({"replicas": 20}, 20), ({"replicas": 3, "enabled": False}, 0)):

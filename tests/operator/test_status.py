@@ -49,7 +49,7 @@ def test_the_same_findings_give_the_same_status_later():
 
 def test_counts_are_absent_while_redis_is_unreadable():
     before = build()
-    built = build(before=before, queues=None, redis=Problem("RedisUnreachable", "refused"))
+    built = build(before=before, queues=None, redis_problem=Problem("RedisUnreachable", "refused"))
     assert built.pending is None
     assert says(built, "RedisReachable") == says(built, "Ready") == ("False", "RedisUnreachable")
     assert status.new_warnings(before, built) == [("RedisUnreachable", "refused")]

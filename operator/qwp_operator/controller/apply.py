@@ -9,6 +9,7 @@ from qwp_operator.controller.metrics import PoolMetrics
 from qwp_operator.controller.redis_connector import RedisConnector
 from qwp_operator.kube.deployment import PoolDeployment
 from qwp_operator.kube.status_writer import StatusWriter
+from qwp_operator.policy.events import ROLLOUT_STARTED
 from qwp_operator.policy.follow_up import Applied, FollowUp
 from qwp_operator.policy.plan import Plan, Resize
 from qwp_operator.queues.pool_redis import redis_problem
@@ -25,33 +26,39 @@ class Applier:
         self._deployment, self._connector = deployment, connector
         self._status_writer, self._metrics = status_writer, metrics
 
-    def apply(self, plan: Plan, pool: str) -> Applied:
+    def apply(self, plan: Plan, pool_key: str) -> Applied:
         if plan.grow:
             self._resize(plan.grow)
-        redis, held, ended = self._connector.redis, None, []
+        redis, held, ended, problem = self._connector.redis, None, [], None
         if redis is None:
             return Applied()
         try:
             if plan.markers is not None:
-                held = redis.set_markers(pool, [pod.uid for pod in plan.markers])
+                held = redis.set_markers(pool_key, [pod.uid for pod in plan.markers])
+        except RedisError as error:
+            problem = redis_problem(error)
+        try:
             for worker in plan.leases_to_end:
                 redis.end_lease(worker)
                 ended.append(worker)
         except RedisError as error:
-            return Applied(held, ended, redis_problem(error))
-        return Applied(held, ended)
+            problem = redis_problem(error)
+        return Applied(held, ended, problem)
 
     def apply_follow_up(self, follow_up: FollowUp) -> None:
-        try:
-            for pod, lowest in follow_up.deletion_costs.items():
-                self._deployment.set_deletion_cost(pod, lowest)
-            if follow_up.shrink:
-                self._resize(follow_up.shrink)
-            if follow_up.write_status:
-                self._status_writer.write(follow_up.status)
-        finally:  # they tell of what has happened already, and no later pass will repeat them
-            for event in follow_up.events:
-                self._status_writer.record(event)
+        for event in follow_up.events:  # first, so that no failure below loses them
+            self._status_writer.record(event)
+        for pod, lowest in follow_up.deletion_costs.items():
+            self._deployment.set_deletion_cost(pod, lowest)
+        if follow_up.shrink:
+            self._resize(follow_up.shrink)
+        publication = follow_up.publication
+        if publication.write:
+            self._status_writer.write(publication.status)
+        for event in publication.events:
+            if event.reason == ROLLOUT_STARTED:
+                self._metrics.rollouts += 1
+            self._status_writer.record(event)
 
     def _resize(self, resize: Resize) -> None:
         self._deployment.resize(resize.replicas)

@@ -8,7 +8,6 @@ from prometheus_client.registry import Collector
 
 from qwp.protocol import QueueView
 from qwp_operator.policy.demand import served
-from qwp_operator.policy.events import ROLLOUT_STARTED
 from qwp_operator.policy.follow_up import FollowUp
 from qwp_operator.policy.observed import Observed
 from qwp_operator.policy.problems import Problem
@@ -34,18 +33,17 @@ class PoolMetrics:
     status: Status | None = None
     queues: Mapping[str, QueueView] = field(default_factory=dict)
     replicas: Mapping[str, int] = field(default_factory=dict)
-    code: str = ""
+    size_reason: str = ""
     rolling: bool = False
     decisions: dict[str, int] = field(default_factory=lambda: {"up": 0, "down": 0})
     rollouts: int = 0
     errors: int = 0
 
-    def update(self, observed: Observed, decision: Decision, final: FollowUp) -> None:
-        snapshot, pool, status = observed.snapshot, observed.pool, final.status
+    def update(self, observed: Observed, decision: Decision, follow_up: FollowUp) -> None:
+        snapshot, pool, status = observed.snapshot, observed.pool, follow_up.publication.status
         workers = snapshot.workers.values() if snapshot else ()
         self.queues = served(snapshot, pool.settings) if snapshot else {}
-        self.code, self.rolling = decision.code, final.rolling_out
-        self.rollouts += sum(event.reason == ROLLOUT_STARTED for event in final.events)
+        self.size_reason, self.rolling = decision.code, follow_up.rolling_out
         self.replicas = {
             "desired": status.desired_replicas,
             "current": status.replicas,
@@ -58,7 +56,7 @@ class PoolMetrics:
         self.status = status
 
     def update_unmanaged(self, problem: Problem, status: Status) -> None:
-        self.status, self.queues, self.code = status, {}, problem.reason
+        self.status, self.queues, self.size_reason = status, {}, problem.reason
 
 
 class PoolCollector(Collector):
@@ -122,5 +120,5 @@ def _pool_metrics(pools: Iterable[PoolMetrics]) -> Iterable[Metric]:
             if condition.status != "Unknown":
                 conditions.add_metric((*labels, condition.type), condition.status == "True")
         rolling.add_metric(labels, pool.rolling)
-        reason.add_metric((*labels, pool.code), 1)
+        reason.add_metric((*labels, pool.size_reason), 1)
     return replicas, conditions, rolling, reason, decisions, rollouts, errors

@@ -13,11 +13,11 @@ from qwp_operator.kube.client import Kube
 from qwp_operator.kube.deployment import PoolDeployment
 from qwp_operator.kube.status_writer import StatusWriter
 from qwp_operator.policy.drift import manifest_to_apply
-from qwp_operator.policy.events import throttled_warnings
 from qwp_operator.policy.follow_up import FollowUp, follow_up, leave_alone
 from qwp_operator.policy.memory import Memory
 from qwp_operator.policy.observed import Observed, Unmanaged
 from qwp_operator.policy.plan import plan
+from qwp_operator.policy.publication import throttled_warnings
 from qwp_operator.queues.idle_poller import IdlePoller, IdlePool
 from qwp_operator.spec import Json
 
@@ -57,19 +57,20 @@ class Reconciler:
         observed = self._observer.observe(changed, now)
         if isinstance(observed, Unmanaged):
             self._poller.forget(self)
-            final = leave_alone(observed, self._memory, now)
-            self.metrics.update_unmanaged(observed.problem, final.status)
+            next_step = leave_alone(observed, self._memory, now)
+            self.metrics.update_unmanaged(observed.problem, next_step.publication.status)
         else:
-            final = self._plan_and_apply(observed, now)
-        self._memory = final.memory
-        self._applier.apply_follow_up(final)
-        return final.next_pass.seconds
+            next_step = self._plan_and_apply(observed, now)
+        self._memory = next_step.memory
+        self._applier.apply_follow_up(next_step)
+        self._memory = next_step.memory_once_published
+        return next_step.next_pass.seconds
 
     def report_failure(self, error: Exception, now: float) -> None:
         self.metrics.errors += 1
         failure = "ReconcileFailed", str(error)
-        warnings, warned_at = throttled_warnings([failure], self._memory.warned_at, now)
-        self._memory = replace(self._memory, warned_at=warned_at)
+        warnings, history = throttled_warnings([failure], self._memory.publication_history, now)
+        self._memory = replace(self._memory, publication_history=history)
         for warning in warnings:
             self._status_writer.record(warning)
 
@@ -85,10 +86,10 @@ class Reconciler:
         planned = plan(observed, self._memory, now)
         self._memory = planned.memory  # the demand was real, even if a write now fails
         applied = self._applier.apply(planned, observed.pool.key)
-        final = follow_up(observed, planned, applied, now)
-        self.metrics.update(observed, planned.decision, final)
-        self._poll_while_idle(observed, final.next_pass.idle)
-        return final
+        next_step = follow_up(observed, planned, applied, now)
+        self.metrics.update(observed, planned.decision, next_step)
+        self._poll_while_idle(observed, next_step.next_pass.idle)
+        return next_step
 
     def _poll_while_idle(self, observed: Observed, idle: bool) -> None:
         redis, ahead = self._connector.redis, observed.pool.spec.scaling.wake_ahead_seconds

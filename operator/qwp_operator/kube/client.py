@@ -1,5 +1,6 @@
 """Calls to the Kubernetes API, with plain dicts in and out and a timeout on each."""
 
+import json
 import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -107,6 +108,15 @@ class Kube:
                 )
                 return msgspec.json.decode(response.data, type=Json)
             except DynamicApiError as error:
-                raise ApiError(error.status, error.summary()) from None
+                raise _refusal(error, f"{method} {kind}") from None
             except urllib3.exceptions.HTTPError as error:
                 raise ApiError(0, f"the Kubernetes API did not answer: {error}") from None
+
+
+def _refusal(error: DynamicApiError, request: str) -> ApiError:
+    if not error.status:  # how the client reports a failure of TLS
+        return ApiError(0, f"the Kubernetes API did not answer: {error.reason}")
+    try:
+        return ApiError(error.status, json.loads(error.body or "")["message"])
+    except (ValueError, TypeError, KeyError):  # the answer of a proxy, not of the API server
+        return ApiError(error.status, f"{request}: HTTP {error.status}")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from qwp_operator.kube.client import ApiError, Kube
 from qwp_operator.policy import manifests
-from qwp_operator.policy.observed import DeploymentView, ManifestAttempt
+from qwp_operator.policy.observed import Accepted, DeploymentView, Rejected
 from qwp_operator.policy.problems import Problem
 from qwp_operator.policy.workload import (
     DELETION_COST,
@@ -27,7 +27,8 @@ class PoolDeployment:
         self._body: Json | None = None
         self._replica_sets: list[Json] = []
         self._pods: tuple[Pod, ...] = ()
-        self._last_attempt: ManifestAttempt | None = None
+        self._accepted: Accepted | None = None
+        self._rejected: Rejected | None = None
         self.view = DeploymentView()
         """As of the latest read or write."""
 
@@ -47,13 +48,14 @@ class PoolDeployment:
         """Make the Deployment match, at its present size. The view then shows any rejection."""
         try:
             self._apply(manifest)
-            self._last_attempt = ManifestAttempt(manifest, now, result=self._body)
+            assert self._body
+            self._accepted, self._rejected = Accepted(manifest, self._body), None
         except ApiError as error:
             # A field that the schema lacks is answered with 500.
             if error.code not in (400, 403, 422) and "typed patch object" not in str(error):
                 raise
             problem = Problem("DeploymentRejected", f"Kubernetes rejects the Deployment: {error}")
-            self._last_attempt = ManifestAttempt(manifest, now, rejection=problem)
+            self._rejected = Rejected(manifest, problem, now)
         self._update_view()
 
     def resize(self, replicas: int) -> None:
@@ -102,4 +104,6 @@ class PoolDeployment:
             revision, revisions = read_revisions(self._body, self._replica_sets)
             workload = Workload(self._body["spec"]["replicas"], self._pods, revision, revisions)
         replica_set = replica_set_of(workload.revision, self._replica_sets)
-        self.view = DeploymentView(self._body, workload, replica_set, self._last_attempt)
+        self.view = DeploymentView(
+            self._body, workload, replica_set, self._accepted, self._rejected
+        )

@@ -20,26 +20,39 @@ def ownership_problem(deployment: Json | None, pool_uid: str) -> Problem | None:
 
 
 def manifest_to_apply(observed: Observed, now: float) -> Json | None:
-    """The manifest, if the Deployment should be written now. Its size is not in question here."""
-    secrets, live, last = (
+    """The manifest, if the Deployment should be written now. The plan sees to its size."""
+    if observed.secrets.missing:
+        return None  # the new pods could not start, so the old ones stay
+    manifest, rejected = _unmet_manifest(observed), observed.deployment.rejected
+    if rejected and rejected.manifest == manifest and now - rejected.at < _RETRY_REJECTED_AFTER:
+        return None
+    return manifest
+
+
+def blocked(observed: Observed) -> Problem | None:
+    """Why the Deployment cannot be made to match the spec."""
+    if problem := observed.invalid_spec or observed.secrets.missing:
+        return problem
+    rejected = observed.deployment.rejected
+    return rejected.problem if rejected and rejected.manifest == _unmet_manifest(observed) else None
+
+
+def _unmet_manifest(observed: Observed) -> Json | None:
+    """The pool's manifest, unless the Deployment is known to match it."""
+    secrets, live, accepted = (
         observed.secrets,
         observed.deployment.body,
-        observed.deployment.last_attempt,
+        observed.deployment.accepted,
     )
-    if secrets.missing:
-        return None  # the new pods could not start, so the old ones stay
     manifest = manifests.deployment(observed.pool, secrets.digest, secrets.tls_files)
-    if last is None or last.manifest != manifest:
+    if live is None or accepted is None or accepted.manifest != manifest:
         return manifest
-    if last.result is None:
-        return manifest if now - last.at >= _RETRY_REJECTED_AFTER else None
     # The API server fills in defaults, so `live` is compared with its answer, not with `manifest`.
-    unchanged = (
-        live is not None
-        and _spec_without_replicas(live) == _spec_without_replicas(last.result)
-        and manifest["metadata"]["labels"].items() <= live["metadata"].get("labels", {}).items()
+    same_spec = _spec_without_replicas(live) == _spec_without_replicas(accepted.result)
+    has_labels = (
+        manifest["metadata"]["labels"].items() <= live["metadata"].get("labels", {}).items()
     )
-    return None if unchanged else manifest
+    return None if same_spec and has_labels else manifest
 
 
 def _spec_without_replicas(deployment: Json) -> Json:

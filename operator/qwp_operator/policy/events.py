@@ -1,13 +1,12 @@
 """What a pool's Events say."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from qwp_operator.policy.dead_workers import Suspect
 from qwp_operator.policy.workload import Pod, Workload
 
 ROLLOUT_STARTED = "RolloutStarted"
-_WARN_AGAIN_AFTER = 60  # seconds: Kubernetes does not fold repeated Events into one
 
 
 class Event(NamedTuple):
@@ -34,15 +33,3 @@ def rollout_started(revision: str) -> Event:
 
 def rollout_complete(revision: str) -> Event:
     return Event("RolloutComplete", f"Only revision {revision} is left.")
-
-
-def throttled_warnings(
-    problems: Iterable[tuple[str, str]], warned_at: Mapping[str, float], now: float
-) -> tuple[list[Event], Mapping[str, float]]:
-    """A Warning for each (reason, message) that has had none lately, and the new `warned_at`."""
-    warnings = [
-        Event(reason, message, "Warning")
-        for reason, message in problems
-        if reason not in warned_at or now - warned_at[reason] >= _WARN_AGAIN_AFTER
-    ]
-    return warnings, {**warned_at, **{warning.reason: now for warning in warnings}}

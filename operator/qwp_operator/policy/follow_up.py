@@ -8,17 +8,23 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from qwp_operator.policy import dead_workers, demand, events, pod_problems, pod_selection, status
+from qwp_operator.policy import (
+    dead_workers,
+    demand,
+    drift,
+    events,
+    pod_problems,
+    pod_selection,
+    status,
+)
 from qwp_operator.policy.events import Event
 from qwp_operator.policy.memory import Memory
 from qwp_operator.policy.observed import Observed, Unmanaged
 from qwp_operator.policy.pacing import RESTING_SECONDS, NextPass, next_pass
 from qwp_operator.policy.plan import Plan, Resize
 from qwp_operator.policy.problems import Problem
+from qwp_operator.policy.publication import Publication, publish, with_rollout
 from qwp_operator.policy.sizing import SizeHistory
-from qwp_operator.spec import Status
-
-_COUNTS_EVERY = 2  # seconds between writes of a status in which only the job counts have changed
 
 
 @dataclass(frozen=True)
@@ -34,14 +40,19 @@ class Applied:
 @dataclass(frozen=True)
 class FollowUp:
     memory: Memory
-    status: Status
-    write_status: bool
-    events: tuple[Event, ...]
+    """What holds even if none of the writes below succeeds."""
+    publication: Publication
     next_pass: NextPass
     rolling_out: bool = False
     deletion_costs: Mapping[str, bool] = field(default_factory=dict)
     """By pod name: True to give it the lowest cost, False to take that away."""
     shrink: Resize | None = None
+    events: tuple[Event, ...] = ()
+    """What has happened in Redis. No later pass repeats these."""
+
+    @property
+    def memory_once_published(self) -> Memory:
+        return replace(self.memory, publication_history=self.publication.history)
 
 
 class _Removal(NamedTuple):
@@ -55,22 +66,21 @@ def follow_up(observed: Observed, plan: Plan, applied: Applied, now: float) -> F
     memory, marker_events = _after_markers(observed, plan, applied, plan.memory)
     memory, death_events = _after_leases(observed, plan, applied, memory)
 
-    after = status.build(_findings(observed, plan, applied), before, observed.timestamp)
-    memory, write_status, warnings = _after_status(before, after, memory, now)
+    found = _findings(observed, plan, applied)
+    after = status.build(found, before, observed.timestamp)
     rolling = status.rolling_out(workload, after.ready_revision, plan.decision.replicas)
-    memory, rollout_events = _after_rollout(observed, rolling, memory)
+    publication = publish(before, after, memory.publication_history, now)
 
     shrink = Resize(workload.replicas, size, plan.decision.reason)
-    unfinished = bool(observed.blocked) or (after != before and not write_status)
+    unfinished = bool(found.blocked) or (after != before and not publication.write)
     return FollowUp(
         memory=memory,
-        status=after,
-        write_status=write_status,
-        events=(*marker_events, *death_events, *warnings, *rollout_events),
+        publication=with_rollout(publication, before, workload, rolling),
         next_pass=next_pass(observed.pool, plan.demand, bool(workload.pods or size), unfinished),
         rolling_out=rolling,
         deletion_costs=deletion_costs,
         shrink=shrink if size < workload.replicas else None,
+        events=(*marker_events, *death_events),
     )
 
 
@@ -78,9 +88,11 @@ def leave_alone(unmanaged: Unmanaged, memory: Memory, now: float) -> FollowUp:
     """Only the status is written. The sizes wanted earlier are forgotten, as by a new leader."""
     before = unmanaged.status
     after = status.unmanaged(unmanaged.problem, unmanaged.generation, before, unmanaged.timestamp)
-    memory, write_status, warnings = _after_status(before, after, memory, now)
-    memory = replace(memory, sizes=SizeHistory())
-    return FollowUp(memory, after, write_status, tuple(warnings), NextPass(RESTING_SECONDS))
+    return FollowUp(
+        memory=replace(memory, size_history=SizeHistory()),
+        publication=publish(before, after, memory.publication_history, now),
+        next_pass=NextPass(RESTING_SECONDS),
+    )
 
 
 def _removal(observed: Observed, plan: Plan, applied: Applied) -> _Removal:
@@ -89,9 +101,11 @@ def _removal(observed: Observed, plan: Plan, applied: Applied) -> _Removal:
     if not observed.deployment.body:
         return _Removal(workload.replicas, {})
     if observed.snapshot is None:
-        # Without Redis, the size wanted is lower only if the user has set it so.
+        # While Redis is unreadable, only `replicas`, `enabled` or `maxReplicas` can call for fewer
+        # pods. They are obeyed at once, and the pods that Kubernetes stops finish their jobs.
         return _Removal(desired, {})
     if plan.markers is not None and applied.held is None:
+        # Redis did not confirm the markers, so any pod may be busy, or become so.
         return _Removal(max(desired, workload.replicas), {})
     first = pod_selection.to_delete_first(workload, plan.leaving, applied.held or {})
     costs = {
@@ -99,7 +113,7 @@ def _removal(observed: Observed, plan: Plan, applied: Applied) -> _Removal:
         for pod in workload.active
         if pod.lowest_cost != (pod.uid in first)
     }
-    # In a rollout too, the size wanted is lower only if the user has set it so.
+    # In a rollout too, only those three fields can call for fewer pods, and are obeyed at once.
     size = desired if workload.old else pod_selection.safe_size(workload, desired, first)
     return _Removal(size, costs)
 
@@ -128,18 +142,6 @@ def _after_leases(
     return replace(memory, suspects=suspects), [events.worker_died(one) for one in died]
 
 
-def _after_rollout(observed: Observed, rolling: bool, memory: Memory) -> tuple[Memory, list[Event]]:
-    workload, before = observed.workload, memory.revision or observed.status.revision
-    memory = replace(memory, revision=workload.revision or before)
-    if before not in ("", memory.revision):
-        return replace(memory, rollout_under_way=True), [events.rollout_started(memory.revision)]
-    if workload.revision and workload.runs_old_code:
-        return replace(memory, rollout_under_way=True), []  # an earlier leader may have started it
-    if memory.rollout_under_way and not rolling:
-        return replace(memory, rollout_under_way=False), [events.rollout_complete(memory.revision)]
-    return memory, []
-
-
 def _findings(observed: Observed, plan: Plan, applied: Applied) -> status.Findings:
     snapshot, workload, deployment = observed.snapshot, observed.workload, observed.deployment
     return status.Findings(
@@ -148,22 +150,10 @@ def _findings(observed: Observed, plan: Plan, applied: Applied) -> status.Findin
         decision=plan.decision,
         queues=demand.served(snapshot, observed.pool.settings) if snapshot else None,
         workers=snapshot.workers.values() if snapshot else (),
-        blocked=observed.blocked,
-        redis=applied.redis_problem or observed.redis_problem,
-        refused=pod_problems.creation_problem(deployment.replica_set, bool(workload.old)),
+        blocked=drift.blocked(observed),
+        redis_problem=applied.redis_problem or observed.redis_problem,
+        creation_problem=pod_problems.creation_problem(deployment.replica_set, bool(workload.old)),
         stalled=pod_problems.past_deadline(deployment.body or {}, workload.revision),
         overlaps=observed.overlaps,
         secrets=observed.secrets.values,
     )
-
-
-def _after_status(
-    before: Status, after: Status, memory: Memory, now: float
-) -> tuple[Memory, bool, list[Event]]:
-    """Whether to write the status now, and the Warnings for the problems that are new in it."""
-    lately = memory.status_written_at is not None and now - memory.status_written_at < _COUNTS_EVERY
-    if after == before or (lately and status.only_counts_differ(before, after)):
-        return memory, False, []
-    problems = status.new_warnings(before, after)
-    warnings, warned_at = events.throttled_warnings(problems, memory.warned_at, now)
-    return replace(memory, status_written_at=now, warned_at=warned_at), True, warnings

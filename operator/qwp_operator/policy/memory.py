@@ -5,21 +5,17 @@ from dataclasses import dataclass, field
 
 from qwp_operator.policy.dead_workers import Suspect
 from qwp_operator.policy.demand import DemandHistory
+from qwp_operator.policy.publication import PublicationHistory
 from qwp_operator.policy.sizing import SizeHistory
 
 
 @dataclass(frozen=True)
 class Memory:
-    demand: DemandHistory = field(default_factory=DemandHistory)
-    sizes: SizeHistory = field(default_factory=SizeHistory)
+    demand_history: DemandHistory = field(default_factory=DemandHistory)
+    size_history: SizeHistory = field(default_factory=SizeHistory)
     marked: frozenset[str] | None = None
     """The uids of the pods that have a marker. None at first: an earlier leader's are unknown."""
     pods_seen: frozenset[str] = frozenset()
     """The uids of present pods, and of vanished ones that Redis still lists a worker for."""
     suspects: Mapping[str, Suspect] = field(default_factory=dict)
-    revision: str = ""
-    """The one that Events last told of."""
-    rollout_under_way: bool = False
-    status_written_at: float | None = None
-    warned_at: Mapping[str, float] = field(default_factory=dict)
-    """When each reason was last the subject of a Warning."""
+    publication_history: PublicationHistory = field(default_factory=PublicationHistory)

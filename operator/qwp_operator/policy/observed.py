@@ -10,14 +10,16 @@ from qwp_operator.policy.workload import Workload
 from qwp_operator.spec import Json, Pool, Status
 
 
-class ManifestAttempt(NamedTuple):
-    """The latest try at applying a manifest. It has either a `result` or a `rejection`."""
-
+class Accepted(NamedTuple):
     manifest: Json
-    at: float
-    result: Json | None = None
+    result: Json
     """The Deployment that the API server made of it."""
-    rejection: Problem | None = None
+
+
+class Rejected(NamedTuple):
+    manifest: Json
+    problem: Problem
+    at: float
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,10 @@ class DeploymentView:
     workload: Workload = field(default_factory=Workload)
     replica_set: Json = field(default_factory=dict)
     """That of the current template, or {} while there is none."""
-    last_attempt: ManifestAttempt | None = None
+    accepted: Accepted | None = None
+    """The latest manifest that this leader has applied."""
+    rejected: Rejected | None = None
+    """The latest that Kubernetes has refused since then."""
 
 
 @dataclass(frozen=True)
@@ -60,12 +65,6 @@ class Observed:
     @property
     def workload(self) -> Workload:
         return self.deployment.workload
-
-    @property
-    def blocked(self) -> Problem | None:
-        """Why the Deployment cannot be made to match the spec."""
-        attempt = self.deployment.last_attempt
-        return self.invalid_spec or self.secrets.missing or (attempt.rejection if attempt else None)
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def plan(observed: Observed, memory: Memory, now: float) -> Plan:
 
 def _with_size(observed: Observed, memory: Memory, now: float) -> Plan:
     pool, workload, exists = observed.pool, observed.workload, bool(observed.deployment.body)
-    work, history = None, memory.demand
+    work, history = None, memory.demand_history
     if observed.snapshot:
         work, history = demand.measure(
             observed.snapshot, pool.settings, workload.active, history, now
@@ -66,11 +66,13 @@ def _with_size(observed: Observed, memory: Memory, now: float) -> Plan:
     proven = status.ready_revision(workload, observed.status.ready_revision)
     unproven = exists and status.unproven(workload, proven)
     sizing = SizingInput(workload.replicas, work, bool(workload.old), unproven)
-    decision = decide(pool.spec, sizing, memory.sizes, now)
+    decision = decide(pool.spec, sizing, memory.size_history, now)
     grow = None
     if exists and decision.replicas > workload.replicas:
         grow = Resize(workload.replicas, decision.replicas, decision.reason)
-    return Plan(decision, work, replace(memory, demand=history, sizes=decision.history), grow)
+    return Plan(
+        decision, work, replace(memory, demand_history=history, size_history=decision.history), grow
+    )
 
 
 def _with_markers(planned: Plan, observed: Observed, snapshot: Snapshot) -> Plan:
@@ -80,9 +82,9 @@ def _with_markers(planned: Plan, observed: Observed, snapshot: Snapshot) -> Plan
     # A pod that is being stopped must take nothing before its SIGTERM arrives, either.
     markers = (*leaving, *(pod for pod in workload.pods if pod.stopping and not pod.finished))
     may_have_markers = workload.pods if marked is None else marked
-    return replace(
-        planned, leaving=leaving, markers=markers if markers or may_have_markers else None
-    )
+    if markers or may_have_markers:
+        return replace(planned, leaving=leaving, markers=markers)
+    return replace(planned, memory=replace(planned.memory, marked=frozenset()))
 
 
 def _with_leases_to_end(planned: Plan, observed: Observed, snapshot: Snapshot) -> Plan:

@@ -28,8 +28,8 @@ class Findings:
     workers: Collection[WorkerView] = ()
     blocked: Problem | None = None
     """Why the Deployment cannot be made to match the spec."""
-    redis: Problem | None = None
-    refused: Problem | None = None
+    redis_problem: Problem | None = None
+    creation_problem: Problem | None = None
     """Why Kubernetes creates no pods."""
     stalled: Problem | None = None
     overlaps: Mapping[str, str] = field(default_factory=dict)
@@ -55,14 +55,14 @@ def build(found: Findings, before: Status, now: str) -> Status:
     workload, decision = found.workload, found.decision
     proven = ready_revision(workload, before.ready_revision)
     rolling = rolling_out(workload, proven, decision.replicas)
-    pods = next((pod.problem for pod in workload.new if pod.problem), found.refused)
+    pods = next((pod.problem for pod in workload.new if pod.problem), found.creation_problem)
     stuck = (pods or found.stalled) if rolling else None
     # One bad pod among working ones limits the pool; it does not make it unready.
     working = any(pod.ready for pod in workload.new)
     verdicts: dict[str, _Verdict] = {
         "Ready": _ready(found, before, stuck or (None if working else pods), proven),
-        "RedisReachable": ("False", *found.redis)
-        if found.redis
+        "RedisReachable": ("False", *found.redis_problem)
+        if found.redis_problem
         else ("True", "Connected", "The operator can read the queues."),
         "Progressing": _progressing(workload, rolling, found.blocked or stuck),
         "ScalingLimited": _limited(found, pods),
@@ -114,7 +114,13 @@ def _ready(found: Findings, before: Status, pods: Problem | None, proven: str) -
         ),
         None,
     )
-    if problem := found.blocked or found.redis or pods or _too_old(found, before) or broken_queue:
+    if (
+        problem := found.blocked
+        or found.redis_problem
+        or pods
+        or _too_old(found, before)
+        or broken_queue
+    ):
         return "False", problem.reason, problem.message
     workload = found.workload
     if any(pod.ready for pod in workload.active):

@@ -61,16 +61,16 @@ class PoolRedis:
         logins = where.login, where.sentinel_login
         self.passwords = [login["password"] for login in logins if login.get("password")]
 
-    def snapshot(self, queues: Sequence[str], due_within: float, pool: str) -> Snapshot:
-        return self._store.snapshot(queues, due_within, pool)
+    def snapshot(self, queues: Sequence[str], due_within: float, pool_key: str) -> Snapshot:
+        return self._store.snapshot(queues, due_within, pool_key)
 
     def discover_queues(self) -> float:
         """Register the queues that one step of a scan finds. Returns the seconds until the next."""
         return self._for_writing().queues.scan_step()
 
-    def set_markers(self, pool: str, pods: Collection[str]) -> dict[str, int]:
+    def set_markers(self, pool_key: str, pods: Collection[str]) -> dict[str, int]:
         """Make these pods, and no others, stand by. Returns the jobs that each still holds."""
-        return self._for_writing().workers.stand_by(pool, pods, _MARKER_SECONDS)
+        return self._for_writing().workers.stand_by(pool_key, pods, _MARKER_SECONDS)
 
     def end_lease(self, worker: str) -> None:
         self._for_writing().workers.expire(worker)

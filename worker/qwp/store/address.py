@@ -87,7 +87,7 @@ def rename_hosts(url: str, rename: Callable[[str], str]) -> str:
 
     def renamed(host_and_port: str) -> str:
         found = _HOST.fullmatch(host_and_port.strip())
-        if not (found and found[2]):  # or it is an IPv6 address
+        if not (found and found[2]):  # unreadable, or an IPv6 address
             return host_and_port
         return rename(found[2]) + found.string[found.end(2) :]
 

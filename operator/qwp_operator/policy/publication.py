@@ -1,0 +1,71 @@
+"""When a new status is written, and the Events that announce what has changed in it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from qwp_operator.policy import events, status
+from qwp_operator.policy.events import Event
+from qwp_operator.policy.workload import Workload
+from qwp_operator.spec import Status
+
+_COUNTS_EVERY = 2  # seconds between writes of a status in which only the job counts have changed
+_WARN_AGAIN_AFTER = 60  # seconds: Kubernetes does not fold repeated Events into one
+
+
+@dataclass(frozen=True)
+class PublicationHistory:
+    written_at: float | None = None
+    warned_at: Mapping[str, float] = field(default_factory=dict)
+    """When each reason was last the subject of a Warning."""
+    rollout_under_way: bool = False
+
+
+@dataclass(frozen=True)
+class Publication:
+    """`events` and `history` count only once the status has been written.
+
+    If that write fails, the next pass finds the same change, and announces it then.
+    """
+
+    status: Status
+    write: bool
+    events: tuple[Event, ...]
+    history: PublicationHistory
+
+
+def publish(before: Status, after: Status, history: PublicationHistory, now: float) -> Publication:
+    lately = history.written_at is not None and now - history.written_at < _COUNTS_EVERY
+    if after == before or (lately and status.only_counts_differ(before, after)):
+        return Publication(after, False, (), history)
+    warnings, history = throttled_warnings(status.new_warnings(before, after), history, now)
+    return Publication(after, True, warnings, replace(history, written_at=now))
+
+
+def with_rollout(
+    publication: Publication, before: Status, workload: Workload, rolling_out: bool
+) -> Publication:
+    """Add the Event for the start or the end of a rollout."""
+    revision, under_way = publication.status.revision, publication.history.rollout_under_way
+    announced = publication.events
+    if before.revision not in ("", revision):
+        under_way, announced = True, (*announced, events.rollout_started(revision))
+    elif workload.revision and workload.runs_old_code:
+        under_way = True  # an earlier leader may have started it
+    elif under_way and not rolling_out:
+        under_way, announced = False, (*announced, events.rollout_complete(revision))
+    history = replace(publication.history, rollout_under_way=under_way)
+    return replace(publication, events=announced, history=history)
+
+
+def throttled_warnings(
+    problems: Iterable[tuple[str, str]], history: PublicationHistory, now: float
+) -> tuple[tuple[Event, ...], PublicationHistory]:
+    """A Warning for each (reason, message) whose reason has had none lately."""
+    last = history.warned_at
+    warnings = tuple(
+        Event(reason, message, "Warning")
+        for reason, message in problems
+        if reason not in last or now - last[reason] >= _WARN_AGAIN_AFTER
+    )
+    warned_at = {**last, **{warning.reason: now for warning in warnings}}
+    return warnings, replace(history, warned_at=warned_at)
