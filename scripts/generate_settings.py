@@ -6,7 +6,7 @@ from qwp.config.declaration import Declaration
 from qwp.config.settings import DECLARATIONS
 
 HEAD = """\
-<!-- Written by `make generate` from worker/qwp/settings.py. -->
+<!-- Written by `make generate` from worker/qwp/config/. -->
 # Settings
 
 A flag beats its variable, and an empty value means the default. On and off are `1` and `0`, or
