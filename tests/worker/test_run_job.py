@@ -74,3 +74,27 @@ def test_an_error_that_interrupts_the_inline_event_loop_fails_only_its_job(
     assert start_worker("--queues=q", "--burst", handlers=handlers).wait() == 0
 
     assert errors_of_failed_jobs(redis_server)["set_alarm"].startswith("ZeroDivisionError")
+
+
+def test_run_handler_hands_back_a_task_of_the_tests_own_loop():
+    async def async_test():
+        return await run_handler(lambda payload: asyncio.ensure_future(asyncio.sleep(0, "done")))
+
+    assert asyncio.run(async_test()) == "done"
+
+
+@pytest.mark.parametrize("job", ["plain", "coroutine"])
+def test_what_a_handler_returns_does_not_count_towards_max_memory(start_worker, client, job):
+    handlers = """
+        async def coroutine(payload):
+            return b"x" * 200 * 2**20
+
+        HANDLERS = {"plain": lambda payload: b"x" * 200 * 2**20, "coroutine": coroutine}
+    """
+    client.push_many("q", job, [{}] * 2)
+
+    worker = start_worker("--queues=q", "--burst", "--max-memory=150Mi", handlers=handlers)
+
+    assert worker.wait() == 0
+    assert client.processed_total("q") == 2
+    assert "--max-memory" not in worker.log

@@ -36,13 +36,13 @@ async def run_job(execution: Execution, run_on_loop: RunOnLoop | None = None) ->
     function = handler.function
     try:
         value = function(job.payload, job) if handler.takes_job else function(job.payload)
+        execution.value = value
         # A plain function can return an awaitable too, as when it decorates an `async def`.
-        if value is None or not inspect.isawaitable(value):
-            execution.value = value
-        elif run_on_loop:
-            run_on_loop(_await_into(execution, value))
-        else:
-            execution.value = await value
+        if value is not None and inspect.isawaitable(value):
+            if run_on_loop:
+                run_on_loop(_await_into(execution, value))
+            else:
+                execution.value = await value
     except BaseException as error:  # sys.exit() in a handler fails its job, not the process
         execution.error = error
 

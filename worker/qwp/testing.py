@@ -1,6 +1,7 @@
 """For users' tests: see what code pushes, and run a handler, without Redis."""
 
 import asyncio
+import inspect
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -59,13 +60,16 @@ def run_handler(
     _, data = jobs.new(queue, job, payload, max_attempts)
     decoded = jobs.decode(jobs.rewrite(data, attempts=attempts), queue)
     execution = Execution(decoded, describe(job, handler))
-    run_job_blocking(execution, _run_on_new_loop)
+
+    def run_on_new_loop(coroutine: Coroutine[Any, Any, None]) -> None:
+        if execution.value is not None and not inspect.iscoroutine(execution.value):
+            coroutine.close()  # a returned Task or Future is for the test to await, on its own loop
+            return
+        # In a thread, because the test may be running an event loop of its own.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, coroutine).result()
+
+    run_job_blocking(execution, run_on_new_loop)
     if execution.error is not None:
         raise execution.error
     return execution.value
-
-
-def _run_on_new_loop(coroutine: Coroutine[Any, Any, None]) -> None:
-    # In a thread, because the test may be running an event loop of its own.
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(asyncio.run, coroutine).result()

@@ -71,6 +71,7 @@ class Runner:
         # A handler forked, and the child returned from it too. Only the parent may settle the job.
         if self._forked:
             os._exit(_exit_status(run.error))
+        run.value = None  # only qwp.testing wants it, and it may be large or slow to finalize
         now = monotonic()
         run.duration = now - started
         self._slots.finish(run.slot, now)
