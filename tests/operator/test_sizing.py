@@ -10,7 +10,7 @@ from qwp_operator.policy.sizing import SizeHistory, SizingInput, decide
 from tests.operator.pools import pod, pool
 
 
-class Scenario:
+class SizedPool:
     """A pool that is sized every second. A new pod has no worker for `start_seconds`."""
 
     def __init__(self, replicas=0, start_seconds=0, **spec):
@@ -47,11 +47,11 @@ class Scenario:
 
 @pytest.mark.parametrize(("pending", "size"), [(0, 0), (1, 1), (10, 1), (11, 2), (10**6, 10)])
 def test_it_grows_in_one_step(pending, size):
-    assert Scenario().run(pending=pending) == size
+    assert SizedPool().run(pending=pending) == size
 
 
 def test_the_reason_is_one_sentence():
-    scenario = Scenario(scaling={"targetPendingPerReplica": 5, "maxReplicas": 4})
+    scenario = SizedPool(scaling={"targetPendingPerReplica": 5, "maxReplicas": 4})
     scenario.run(pending=12)
     assert scenario.decision.reason == "12 runnable jobs need 3 pods at 5 per pod."
     assert not scenario.decision.capped
@@ -61,7 +61,7 @@ def test_the_reason_is_one_sentence():
 
 
 def test_it_shrinks_to_the_highest_size_wanted_within_the_delay():
-    scenario = Scenario(scaling={"minReplicas": 1})
+    scenario = SizedPool(scaling={"minReplicas": 1})
     scenario.run(pending=80)
     assert scenario.run(30, pending=30) == 8
     assert scenario.run(29) == 8
@@ -70,13 +70,13 @@ def test_it_shrinks_to_the_highest_size_wanted_within_the_delay():
 
 
 def test_the_backlog_empties_while_two_of_six_pods_run_long_jobs():
-    scenario = Scenario()
+    scenario = SizedPool()
     scenario.run(pending=60)
     assert scenario.run(3600, busy=2) == 2
 
 
 def test_six_twenty_minute_jobs_get_six_pods():
-    scenario, pending, ends = Scenario(), 6, []
+    scenario, pending, ends = SizedPool(), 6, []
     while pending or max(ends) > scenario.now:
         busy = sum(end > scenario.now for end in ends)
         taken = min(pending, scenario.replicas - busy)
@@ -88,72 +88,72 @@ def test_six_twenty_minute_jobs_get_six_pods():
 
 
 def test_a_producers_slow_clock_adds_no_pods_early():
-    scenario = Scenario(replicas=1)
+    scenario = SizedPool(replicas=1)
     assert scenario.run(30, pending=1, oldest_wait=3600, busy=1) == 1
     assert scenario.run(pending=1, oldest_wait=3600, busy=1) == 2
 
 
 def test_pods_that_are_slow_to_start_do_not_call_for_more():
-    assert Scenario(start_seconds=900).run(600, pending=5, oldest_wait=600) == 1
+    assert SizedPool(start_seconds=900).run(600, pending=5, oldest_wait=600) == 1
 
     # Every pod that has started is busy, and jobs still wait: one more pod for each start.
-    scenario = Scenario(replicas=1, start_seconds=300)
+    scenario = SizedPool(replicas=1, start_seconds=300)
     assert scenario.run(330, pending=5, oldest_wait=600, busy=10) == 2
     assert scenario.run(300, pending=5, oldest_wait=600, busy=10) == 3
 
 
 def test_a_delayed_job_wakes_the_pool_only_when_due():
-    scenario = Scenario()
+    scenario = SizedPool()
     assert scenario.run(3600, delayed=1) == 0
     assert scenario.run(delayed=1, due=1) == 1
 
 
 def test_workers_that_keep_up_stay_up():
-    scenario = Scenario(replicas=1)
+    scenario = SizedPool(replicas=1)
     scenario.run(3600, active=True)
     assert set(scenario.sizes) == {1}
     assert scenario.run(61) == 0
 
 
 def test_orphans_wake_a_pool_and_jobs_held_by_php_do_not():
-    assert Scenario().run(processing=50) == 0
-    assert Scenario().run(processing=50, owned=15, orphaned=15) == 2
+    assert SizedPool().run(processing=50) == 0
+    assert SizedPool().run(processing=50, owned=15, orphaned=15) == 2
 
 
 def test_failed_jobs_wake_only_a_pool_that_is_due_to_requeue_them():
     retrying = {"failedRetry": {"enabled": True}}
-    assert Scenario().run(failed=500, requeue_due=True) == 0
-    assert Scenario(**retrying).run(failed=500) == 0
-    assert Scenario(**retrying).run(failed=500, requeue_due=True) == 1
+    assert SizedPool().run(failed=500, requeue_due=True) == 0
+    assert SizedPool(**retrying).run(failed=500) == 0
+    assert SizedPool(**retrying).run(failed=500, requeue_due=True) == 1
 
 
 def test_a_paused_queue_counts_for_nothing():
-    scenario = Scenario()
+    scenario = SizedPool()
     assert scenario.run(pending=500, due=5, paused=True) == 0
     assert scenario.decision.code == "Paused"
     assert scenario.run(pending=500, paused=True, others={"sms": QueueView(pending=20)}) == 2
 
 
 def test_a_wildcard_pool_leaves_out_the_queue_that_it_forwards_to():
-    scenario = Scenario(queues=["*"], worker={"forwardUnknownTo": "php"})
+    scenario = SizedPool(queues=["*"], worker={"forwardUnknownTo": "php"})
     assert scenario.run(pending=1, others={"php": QueueView(pending=500)}) == 1
 
 
 def test_a_rate_limit_adds_no_pods_that_it_would_keep_idle():
-    scenario = Scenario(worker={"rateLimit": ["emails=15/s"]})
+    scenario = SizedPool(worker={"rateLimit": ["emails=15/s"]})
     assert scenario.run(600, pending=10**5, oldest_wait=600, busy=1) == 2
     assert scenario.decision.code == "RateLimited"
 
 
 def test_slow_jobs_under_a_rate_limit_get_pods_until_one_is_spare():
-    scenario = Scenario(worker={"rateLimit": ["emails=30/m"]})
+    scenario = SizedPool(worker={"rateLimit": ["emails=30/m"]})
     scenario.run(3600, pending=10**5, oldest_wait=3600, busy=4)
     assert max(scenario.sizes) == 5
     assert min(scenario.sizes[100:]) >= 4
 
 
 def test_not_knowing_is_not_zero():
-    scenario = Scenario()
+    scenario = SizedPool()
     scenario.run(pending=50)
     assert scenario.run(3600, readable=False) == 5
     assert scenario.run(59) == 5
@@ -162,7 +162,7 @@ def test_not_knowing_is_not_zero():
 
 @pytest.mark.parametrize(("fallback", "size"), [(0, 0), (2, 2), (50, 10)])
 def test_the_fallback_applies_after_a_while(fallback, size):
-    scenario = Scenario(scaling={"fallbackReplicas": fallback})
+    scenario = SizedPool(scaling={"fallbackReplicas": fallback})
     assert scenario.run(10, readable=False) == 0
     scenario.run()
     assert scenario.run(10, readable=False) == 0
@@ -170,13 +170,13 @@ def test_the_fallback_applies_after_a_while(fallback, size):
 
 
 def test_a_new_operator_waits_a_whole_delay_before_it_shrinks():
-    scenario = Scenario(replicas=7)
+    scenario = SizedPool(replicas=7)
     assert scenario.run(60) == 7
     assert scenario.run() == 0
 
 
 def test_a_rollout_holds_shrinking_but_not_growth():
-    scenario = Scenario(replicas=3)
+    scenario = SizedPool(replicas=3)
     assert scenario.run(600, rolling=True) == 3
     assert scenario.run(pending=50, rolling=True) == 5
 
@@ -187,27 +187,27 @@ def test_busy_surge_pods_do_not_ratchet_the_size_up():
 
 
 def test_a_new_revision_gets_one_pod_until_it_has_been_ready():
-    scenario = Scenario()
+    scenario = SizedPool()
     assert scenario.run(600, unproven=True) == 1
     assert scenario.decision.code == "NewRevision"
     assert scenario.run() == 0
 
 
 def test_a_short_outage_does_not_keep_the_pod_that_tried_a_revision():
-    scenario = Scenario()
+    scenario = SizedPool()
     assert scenario.run(5, unproven=True, readable=False) == 1
     assert scenario.run() == 0
 
 
 def test_a_working_pod_keeps_its_delay_after_an_outage_in_a_rollout():
-    scenario = Scenario(replicas=1, scaling={"fallbackReplicas": 0})
+    scenario = SizedPool(replicas=1, scaling={"fallbackReplicas": 0})
     scenario.run(99, unproven=True, rolling=True, readable=False)
     assert scenario.run(59) == 1
 
 
 def test_a_size_that_the_user_sets_beats_demand():
-    assert Scenario(replicas=5, enabled=False).run(pending=99, busy=5, unproven=True) == 0
-    assert Scenario(replicas=5, scaling={"maxReplicas": 2}).run(busy=5) == 2
+    assert SizedPool(replicas=5, enabled=False).run(pending=99, busy=5, unproven=True) == 0
+    assert SizedPool(replicas=5, scaling={"maxReplicas": 2}).run(busy=5) == 2
     for spec, size in (({"replicas": 20}, 20), ({"replicas": 3, "enabled": False}, 0)):
         assert decide(pool(**spec).spec, SizingInput(5, None), SizeHistory(), 0).replicas == size
 
@@ -216,7 +216,7 @@ def test_a_size_that_the_user_sets_beats_demand():
 @given(st.lists(st.tuples(st.integers(0, 200), st.integers(0, 8), st.booleans()), max_size=40))
 def test_the_promises_hold_for_any_sequence(snapshots):
     scaling = {"minReplicas": 1, "maxReplicas": 8, "scaleDownDelaySeconds": 3, "maxWaitSeconds": 2}
-    scenario = Scenario(scaling=scaling)
+    scenario = SizedPool(scaling=scaling)
     for pending, busy, readable in snapshots:
         before = scenario.replicas
         size = scenario.run(pending=pending, oldest_wait=9, busy=busy, readable=readable)

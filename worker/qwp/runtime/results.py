@@ -9,7 +9,7 @@ import msgspec
 from qwp.errors import RedisError
 from qwp.job import Job, rewrite, wrap_unreadable
 from qwp.retry import Verdict
-from qwp.runtime.ipc.messages import Event, Report
+from qwp.runtime.ipc.messages import JobEvent, Report
 from qwp.store import Store
 from qwp.store.exchange import Reply, Settlement
 from qwp.telemetry import logs
@@ -34,7 +34,7 @@ class JobResult(msgspec.Struct, gc=False):
     wait: float | None = None
     error: str | None = None
     exception: BaseException | None = None
-    event: Event | None = None
+    event: JobEvent | None = None
     slot: int | None = None
 
 
@@ -67,7 +67,7 @@ def unreadable(queue: str, token: str, data: bytes, reason: str, now: float) -> 
 def log_and_report(results: Sequence[JobResult], reply: Reply, store: Store) -> Report:
     """For results that Redis has just settled: log them, trim their queues, and build a report."""
     outcomes: list[Outcome] = []
-    events: list[tuple[Event, str, int]] = []
+    events: list[tuple[JobEvent, str, int]] = []
     now, verbose = reply.now / 1000, log.isEnabledFor(logging.INFO)
     if reply.oversized:
         results = [*results, *(unreadable(q, "", b"", why, now) for q, why in reply.oversized)]

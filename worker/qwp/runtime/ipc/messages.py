@@ -9,7 +9,7 @@ import msgspec
 from qwp.config.settings import Settings
 from qwp.telemetry.outcome import Outcome
 
-Event = Literal["recovered", "timeout", "crash", "trimmed", "forwarded"]
+JobEvent = Literal["recovered", "timeout", "crash", "trimmed", "forwarded"]
 
 
 class ExecutorConfig(msgspec.Struct):
@@ -28,7 +28,7 @@ class Report(msgspec.Struct, omit_defaults=True, gc=False):
     """News for the supervisor: what happened to jobs, or that an executor is ready or exiting."""
 
     outcomes: Sequence[Outcome] = ()
-    events: Sequence[tuple[Event, str, int]] = ()  # what happened, in which queue, how often
+    events: Sequence[tuple[JobEvent, str, int]] = ()  # what happened, in which queue, how often
     handlers: dict[str, float] | None = None  # sent once they have loaded: name -> retry delay
     load_error: str = ""
     exit_reason: str = ""  # sent when the executor holds no job and is about to exit
