@@ -1,8 +1,6 @@
 """Released versions, taken from git history, for tests and benchmarks to run beside today's."""
 
-import io
 import subprocess
-import tarfile
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,8 +38,8 @@ class Release:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             unpacked = Path(scratch, "files")
-            with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-                files.extractall(unpacked, filter="data")
+            unpacked.mkdir()
+            subprocess.run(["tar", "-xf", "-", "-C", unpacked], input=archive.stdout, check=True)
             try:
                 unpacked.rename(folder)
             except OSError:
