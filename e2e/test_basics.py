@@ -6,6 +6,7 @@ import pytest
 
 from e2e.support.cluster import until
 from e2e.support.namespace import Namespace
+from e2e.support.pools import event_reasons
 from e2e.support.shell import CommandError
 
 
@@ -24,7 +25,7 @@ def test_jobs_from_a_bare_lpush_each_run_once_from_zero_pods_and_back(ns):
     assert Counter(run["id"] for run in ns.redis.runs("start")) == Counter(ids)
     assert len({run["pod"] for run in ns.redis.runs()}) == 3
     assert not ns.redis.client.exists("queue:emails:pending", "queue:emails:processing")
-    assert ns.events("emails")
+    assert {"ScaledUp", "ScaledDown"} <= set(event_reasons(ns, "emails"))
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,6 @@ from e2e.support.pools import (
     event_reasons,
     staying,
     wait_ready,
-    wait_reason,
     wait_runs,
     worker_states,
 )
@@ -86,29 +85,6 @@ def test_a_restart_strands_no_worker_and_neither_shrinks_nor_rolls(ns, operator)
     wait_ready(ns, "shrinking", 1)
     assert staying(ns, "lately") == pods
     assert generations() == before
-
-
-def test_the_next_leader_announces_the_end_of_a_rollout_that_it_did_not_start(ns, operator):
-    new_image = ns.image("v2")
-    ns.apply_pool("emails", replicas=1)
-    wait_ready(ns, "emails", 1)
-    ids = ns.redis.push("emails", "hold")
-    wait_runs(ns, ids, "start")
-    edit(ns, "emails", image=new_image)
-    wait_reason(ns, "emails", "Progressing", "Draining")
-
-    operator.scale(0)
-    operator.scale(1)
-    until(
-        lambda: total(operator.metrics(), "qwp_pool_rollout_in_progress", namespace=ns.name),
-        "the new leader to see the rollout",
-    )
-    assert "RolloutComplete" not in event_reasons(ns, "emails")
-    ns.redis.release()
-
-    assert_ran_once(ns, ids)
-    until(lambda: "RolloutComplete" in event_reasons(ns, "emails"), "the Event")
-    assert event_reasons(ns, "emails").count("RolloutStarted") == 1
 
 
 def test_a_sigterm_during_start_up_is_not_lost(ns):

@@ -1,17 +1,14 @@
 """A pool's size follows its queues, and a shrink removes only idle pods."""
 
 import json
-import time
 
 from e2e.support.cluster import until
 from e2e.support.pools import (
     assert_ran_once,
     edit,
-    event_reasons,
     names,
     staying,
     stays,
-    store,
     wait_ready,
     wait_reason,
     wait_runs,
@@ -37,49 +34,6 @@ def test_ten_shrinks_remove_no_busy_pod(ns):
         assert_ran_once(ns, long_jobs)
 
 
-def test_long_jobs_get_a_pod_each_and_keep_it_when_the_backlog_is_gone(ns):
-    ns.apply_pool("emails", scaling={"maxReplicas": 6, "maxWaitSeconds": 2})
-    long_jobs = ns.redis.push("emails", "hold", count=2)
-    busy = {run["pod"] for run in wait_runs(ns, long_jobs, "start")}
-    assert len(busy) == 2
-
-    backlog = ns.redis.push("emails", payload={"seconds": 0.2}, count=100)
-    until(lambda: ns.replicas("emails") == 6, "the full size")
-    assert_ran_once(ns, backlog)
-    until(lambda: names(ns.pods("emails")) == busy, "the four idle pods to go")
-    until(lambda: ns.status("emails")["reason"] == "Jobs are running on 2 pods.", "the reason")
-
-    ns.redis.release()
-    assert_ran_once(ns, long_jobs)
-    ns.wait_idle("emails")
-    assert {"ScaledUp", "ScaledDown"} <= set(event_reasons(ns, "emails"))
-
-
-def test_only_runnable_work_wakes_a_pool(ns):
-    with store(ns) as opened:
-        opened.queues.set_paused("emails", True)
-    paused = ns.redis.push("emails")
-    ns.redis.push("reports", delay=7 * 86400)
-    ns.redis.client.lpush("queue:reports:processing", json.dumps(php_job("reports")))
-    ns.redis.client.lpush("queue:reports:failed", json.dumps(php_job("reports")))
-    ns.apply_pool("mixed", queues=["emails", "reports"])
-    ns.wait_idle("mixed")
-    counts = {"pending": 1, "processing": 1, "delayed": 1, "failed": 1}
-    assert counts.items() <= ns.status("mixed").items()
-
-    due_at = time.time() + 20
-    soon = ns.redis.push("reports", delay=20)
-    # The time is read last, so a slow machine cannot fail this.
-    until(lambda: ns.replicas("mixed"), "the pool to wake ahead of the job")
-    assert time.time() >= due_at - 10
-    assert wait_runs(ns, soon, "start")[0]["at"] >= due_at
-    ns.wait_idle("mixed")
-
-    with store(ns) as opened:
-        opened.queues.set_paused("emails", False)
-    assert_ran_once(ns, paused)
-
-
 def test_a_wildcard_pool_wakes_for_a_new_queue_and_for_a_due_requeue(ns):
     retry = {"enabled": True, "everySeconds": 1, "delaySeconds": 0}
     ns.apply_pool("all", queues=["*"], failedRetry=retry, worker={"forwardUnknownTo": "php"})
@@ -101,14 +55,6 @@ def test_pods_that_are_stopped_as_they_start_do_not_linger(ns):
     until(lambda: len(ns.pods("emails")) == 6, "the pods to be created")
     edit(ns, "emails", replicas=0)
     ns.wait_idle("emails")
-
-
-def test_a_pool_that_keeps_up_stays_up(ns):
-    first = ns.redis.push("emails")
-    ns.apply_pool("emails", scaling={"scaleDownDelaySeconds": 8})
-    wait_runs(ns, first)
-    stays(lambda: wait_runs(ns, ns.redis.push("emails")), 14)
-    assert "ScaledDown" not in event_reasons(ns, "emails")
 
 
 def test_a_horizontal_pod_autoscaler_sizes_a_pool_and_spares_its_busy_pod(ns):

@@ -39,6 +39,14 @@ def test_one_thread_wakes_only_the_pools_with_work(redis_server, watch):
     assert sum(pool.is_set() for pool in pools) == 2
 
 
+def test_resuming_a_paused_queue_wakes_its_pool(redis_server, store, watch):
+    store.queues.set_paused("emails", True)
+    redis_server.client.lpush("queue:emails:pending", "{}")
+    woken = watch(redis_server.url, "emails")
+    store.queues.set_paused("emails", False)
+    wait_until(woken.is_set)
+
+
 def test_a_redis_that_hangs_delays_no_pool_of_another(redis_server, watch, tmp_path, monkeypatch):
     monkeypatch.setattr(pool_redis, "_TIMEOUT", 3600)  # so the hung call outlasts any wait here
     healthy = watch(redis_server.url, "emails")
