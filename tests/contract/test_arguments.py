@@ -62,7 +62,11 @@ def test_rates_and_sizes_as_people_type_them():
     rates = load(environ={"QUEUE_RATE_LIMIT": "emails=10/s, sms = 100/min,billing:eu=5/10m"})
     sizes = [load({"max_memory": size}, {}).max_memory_bytes for size in ("512", "512Mi", "0.5 GB")]
 
-    assert rates.rate_limits == {"emails": (10, 1), "sms": (100, 60), "billing:eu": (5, 600)}
+    assert rates.rate_limits == {
+        "emails": [(10, 1)],
+        "sms": [(100, 60)],
+        "billing:eu": [(5, 600)],
+    }
     assert sizes == [512 * 2**20] * 3
 
 

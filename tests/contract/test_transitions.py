@@ -75,7 +75,7 @@ class QueueModel(stateful.RuleBasedStateMachine):
         elif settlement.action == "fail":
             self.totals[queue, "failed"] += 1
             self.places[queue, "failed"].append(job_id)
-        elif settlement.action == "release":
+        elif settlement.action in ("release", "unreserve"):
             self.places[queue, "pending"].insert(0, job_id)
         else:
             self.enqueue_in_model(settlement.target or queue, job_id, settlement.delay)
@@ -118,7 +118,7 @@ class QueueModel(stateful.RuleBasedStateMachine):
             executor.unsent.append(Settlement(queue, token, action, data.decode(), delay, target))
 
         exchange = copy.copy(executor.exchange) if lose_reply else executor.exchange
-        reply, entries = exchange.call(executor.unsent, want)
+        reply, entries = exchange.call(executor.unsent, want, polling=True)  # looks at every queue
 
         late = [each.token for each in executor.unsent if not self.settle_in_model(each)]
         assert executor.awaits_reply or sorted(reply.refused) == sorted(late)
@@ -135,9 +135,11 @@ class QueueModel(stateful.RuleBasedStateMachine):
             self.owners[token] = queue, id_of(data)
         executor.awaits_reply = lose_reply
         if not lose_reply:
-            executor.unsent = []
             executor.running |= taken
-            assert set(self.tokens_of(executor.token_prefix)) <= set(executor.running)
+            unknown = [job for job in reply.held if job.token not in executor.running]
+            executor.unsent = [Settlement(*job, "unreserve") for job in unknown]
+            known = {*executor.running, *(job.token for job in unknown)}
+            assert set(self.tokens_of(executor.token_prefix)) <= known
 
     @stateful.rule(worker=workers, finished=strategies.lists(endings, min_size=3, max_size=3))
     def work_for_a_while(self, worker, finished):
@@ -162,7 +164,7 @@ class QueueModel(stateful.RuleBasedStateMachine):
 
     @stateful.rule()
     def recover(self):
-        orphans = self.store.workers.orphans()
+        orphans = self.store.workers.orphans().jobs
         expected = [token for worker in sorted(self.lapsed) for token in self.tokens_of(worker)]
         assert sorted(job.token for job in orphans) == expected
         self.release(orphans)
@@ -170,7 +172,7 @@ class QueueModel(stateful.RuleBasedStateMachine):
     @stateful.rule(worker=workers)
     def crash_the_executor(self, worker):
         dead = self.executors[worker]
-        owned = self.store.workers.retire(worker, dead.number)
+        owned = self.store.workers.held(worker, retired=[dead.number])
         assert sorted(job.token for job in owned) == self.tokens_of(dead.token_prefix)
         self.release(owned)
         assert dead.exchange.call([], 5)[1] == []  # a call that was still on its way
@@ -265,6 +267,9 @@ class QueueModel(stateful.RuleBasedStateMachine):
             accounted += view.exhausted + view.processed_total
             accounted += view.trimmed_total + view.deleted_total
         assert accounted == self.accepted
+        for worker in WORKERS:
+            indexed = sorted(token.decode() for token in self.redis.hkeys(f"qwp:held:{worker}"))
+            assert indexed == self.tokens_of(worker)
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

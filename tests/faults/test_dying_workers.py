@@ -129,10 +129,11 @@ def test_a_job_that_kills_every_worker_it_meets_ends_in_failed(harness, client):
     client.push("q", "kill_the_worker", max_attempts=1)
 
     def next_worker_survives():
-        worker = harness.start("--burst", "--queues=q", "--lease=1")
-        return worker.wait() == 0
+        worker = harness.start("--queues=q", "--lease=1")
+        wait_until(lambda: worker.process.poll() is not None or harness.view().failed)
+        return worker.process.poll() is None
 
-    assert any(next_worker_survives() for _ in range(5))
+    assert [next_worker_survives() for _ in range(4)] == [False, False, False, True]
     [failed] = harness.jobs("failed")
     assert "worker died" in failed["last_error"]
 

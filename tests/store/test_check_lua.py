@@ -15,12 +15,12 @@ from scripts.check_lua import check
         ("pause.lua", "import('request')", "import('clock')", "'clock' does not export request"),
         ("pause.lua", "import('request')", 'import "request"', "write this import on one line"),
         ("pause.lua", "paused_key, ", "paused_key(request.queue), ", "takes no argument"),
-        ("retire.lua", "owners_key(queue)", "owners_key(owned[1])", "takes one variable"),
+        ("owned_jobs.lua", "owners_key(queue)", "owners_key(owned[1])", "takes one variable"),
         ("pause.lua", "request.paused", "request.pause", "pause is used, but is not among"),
         ("pause.lua", "request.paused", "true", "paused is among the Inputs, but is not used"),
         ("pause.lua", "-- Guarantee:", "--", "open this with Guarantee"),
         ("lib/reply.lua", "field, item)", "field, item, more)", "more is used, but is not among"),
-        ("lib/owners.lua", "cached_counts", "time", "'clock' defines time too"),
+        ("lib/owners.lua", "tokens_by_queue", "time", "'clock' defines time too"),
     ],
 )
 def test_a_mistake_is_reported_with_its_file(tmp_path, file, right, wrong, message):

@@ -34,22 +34,28 @@ def test_python_reads_each_field_of_the_tokens_that_lua_makes(redis_server, exch
     ]
 
 
-def test_lua_tells_apart_owners_whose_names_start_alike(redis_server, store):
-    wanted = own(redis_server.client, "w", 1)
-    own(redis_server.client, "w", 11)
-    own(redis_server.client, "w1", 1)
-    store.workers.beat("w", WorkerInfo(), WorkerState.WORKING, [1, 11])
-
-    assert store.snapshot().workers["w"].held == 2
-    assert [job.owner for job in store.workers.retire("w", 1)] == [wanted]
-
-
-def test_lua_groups_orphans_by_worker_and_executor(redis_server, store):
+def test_lua_tells_apart_workers_of_the_first_release_whose_names_start_alike(redis_server, store):
     redis = redis_server.client
-    own(redis, "w", 1)
-    alone = {own(redis, "w", 2): True, own(redis, "lost", 1): True}
-    alone |= {own(redis, "lost", 2, position): False for position in (1, 2)}
+    lost = {own(redis, "w", 1), own(redis, "w", 11)}
+    own(redis, "w1", 1)
+    redis.zadd("qwp:leases", {"w": 1, "w1": 2**50})
 
-    orphans = store.workers.orphans(worker="w", executors=[1])
+    assert {job.owner for job in store.workers.orphans().jobs} == lost
 
-    assert {job.owner: job.alone for job in orphans} == alone
+
+def test_an_executor_is_told_only_of_its_own_jobs_after_a_lost_reply(redis_server, store):
+    store.workers.beat("w", WorkerInfo(), WorkerState.WORKING, [1, 11])
+    redis_server.client.lpush("queue:q:pending", JOB, JOB)
+    store.exchange("w", 11).call([], 1)
+    lost, _ = store.exchange("w", 1).call([], 1)
+
+    again, jobs = store.exchange("w", 1).call([], 1)
+
+    assert (list(again.held), jobs) == (lost.places(), [])
+
+
+def test_an_owner_whose_lease_was_deleted_is_found_by_sampling(redis_server, store):
+    lost = own(redis_server.client, "lost", 1)
+
+    assert store.workers.orphans().jobs == []
+    assert [job.owner for job in store.workers.orphans(sample=["q"]).jobs] == [lost]

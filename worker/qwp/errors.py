@@ -31,6 +31,10 @@ class RedisUnavailableError(RedisError):
     """No primary answered. The command may or may not have run."""
 
 
+class RedisFullError(RedisError):
+    """Redis refused a write because it has reached `maxmemory`."""
+
+
 class RedisAuthError(RedisError):
     """Redis refused our credentials."""
 

@@ -41,6 +41,7 @@ class Heartbeat(msgspec.Struct, kw_only=True):
     pool: str
     pod: str
     queues: tuple[str, ...]
+    group: str  # the same for workers that serve the same queues
     state: WorkerState
     executors: list[int]  # those that may reserve jobs
     lease_ms: int
@@ -50,22 +51,31 @@ class HeartbeatReply(msgspec.Struct):
     now_ms: int
     restart: bool  # someone has asked this worker to restart
     standby: bool  # the operator has marked its pod
-    any_lease_lapsed: bool
+    keeper: bool  # it does the upkeep for its group
+    lapsed: str  # for the keeper: a digest of the lapsed leases, empty if there are none
 
 
 class OwnerToken(NamedTuple):
     """Who reserved a job, and when. store/lua/lib/tokens.lua joins these fields with colons."""
 
     worker: str
-    executor: int
+    executor: int  # 0 is the supervisor, which holds suspects until each has a process
     call: int  # the executor numbers its calls to Redis
     reserved_at_ms: int
-    position: int  # among the jobs that this call reserved
+    position: int  # among the jobs that this call reserved; 0 if it must have the worker to itself
 
     @classmethod
     def parse(cls, text: str) -> Self:
         worker, *numbers = text.split(":")
         return cls(worker, *map(int, numbers))
+
+    @property
+    def awaits_isolation(self) -> bool:
+        return self.executor == 0
+
+    @property
+    def exclusive(self) -> bool:
+        return self.position == 0
 
     @property
     def reservation_order(self) -> tuple[int, int, int]:

@@ -3,14 +3,20 @@
 import traceback
 from typing import Literal, NamedTuple
 
-from qwp.errors import InvalidJobError, PermanentError, Retry
+import msgspec
+
+from qwp.errors import InvalidJobError, PermanentError, RedisFullError, Retry
 from qwp.job import Job, as_int, decode, rewrite
 
 MAX_DELAY = 7 * 86400.0
 _MAX_ERROR = 2000
 _MAX_TRACEBACK = 8000
-# Fields that we add to a job whose process or worker died while it ran.
+# Fields that we add to a suspect: a job whose process or worker died, or froze, while it ran.
 _CRASH_MARKS = ("run_alone", "recoveries")
+_WHOLE_WORKER = "worker"  # as `run_alone`; any other value asks only for a process
+_DELAY_AFTER_DEATH = 5.0  # doubled for each further one, so that a job cannot keep a pool down
+# While Redis is too full for a handler's push: 1 s, 2 s and so on, for about an hour in all.
+_MAX_DEFERRALS, _LONGEST_DEFERRAL = 20, 300.0
 
 
 class Verdict(NamedTuple):
@@ -27,7 +33,11 @@ def backoff(base: float, doublings: int) -> float:
 def after_error(job: Job, error: BaseException, retry_delay: float, now: float) -> Verdict:
     """The handler raised."""
     if isinstance(error, Retry):
-        return Verdict("retry", rewrite(job.data, drop=_CRASH_MARKS), error.after)
+        return Verdict("retry", rewrite(job.data, (*_CRASH_MARKS, "deferrals")), error.after)
+    deferrals = as_int(job.raw.get("deferrals"), 0)
+    if deferrals < _MAX_DEFERRALS and _is_from_full_redis(error):
+        body = rewrite(job.data, _CRASH_MARKS, deferrals=deferrals + 1)
+        return Verdict("retry", body, min(backoff(1, deferrals), _LONGEST_DEFERRAL))
     described = traceback.TracebackException.from_exception(error)
     summary = f"{type(error).__name__}: {described}".removesuffix(": ")
     return spend_attempt(
@@ -38,6 +48,17 @@ def after_error(job: Job, error: BaseException, retry_delay: float, now: float) 
         trace="".join(described.format()),
         permanent=isinstance(error, PermanentError),
     )
+
+
+def _is_from_full_redis(error: BaseException, depth: int = 10) -> bool:
+    """Also if the handler raised another error from it, but not if that is a PermanentError."""
+    if isinstance(error, RedisFullError):
+        return True
+    if isinstance(error, PermanentError) or not depth:
+        return False
+    if isinstance(error, BaseExceptionGroup):
+        return all(_is_from_full_redis(each, depth - 1) for each in error.exceptions)
+    return error.__cause__ is not None and _is_from_full_redis(error.__cause__, depth - 1)
 
 
 def spend_attempt(
@@ -58,33 +79,52 @@ def spend_attempt(
         return Verdict("retry", body, backoff(retry_delay, job.attempts), reason)
     if trace:
         changes["traceback"] = _clip(trace, _MAX_TRACEBACK)
-    body = rewrite(job.data, (*drop, *_CRASH_MARKS), **changes, failed_at=int(now))
+    body = rewrite(job.data, (*drop, *_CRASH_MARKS, "deferrals"), **changes, failed_at=int(now))
     return Verdict("fail", body, error=reason)
 
 
-def after_crash(job: Job, reason: str, alone: bool, retry_delay: float, now: float) -> Verdict:
-    """The job's process died, and any of the jobs in it may be the cause.
+def after_timeout(job: Job, timeout: float, retry_delay: float, now: float) -> Verdict:
+    reason = f"timed out after {round(timeout, 3):g} s"
+    return spend_attempt(job, reason, retry_delay, now, keep_crash_marks=True)
 
-    So each is marked to run alone next time. Only if it then crashes does it spend an attempt.
+
+def as_suspect(job: Job) -> Verdict:
+    """Something went wrong in the job's process, and any of the jobs in it may be the cause.
+
+    So each is marked to run alone next time. Only there does it spend an attempt.
     """
-    if alone and runs_alone(job):
-        return spend_attempt(job, reason, retry_delay, now, keep_crash_marks=True)
-    return Verdict("release", rewrite(job.data, run_alone=True))
+    return Verdict("release", rewrite(job.data, run_alone=job.raw.get("run_alone", True)))
 
 
-def after_lost_worker(job: Job, alone: bool, retry_delay: float, now: float) -> Verdict:
-    """The job's whole worker vanished.
+def after_lost_worker(job: Job, exclusive: bool, retry_delay: float, now: float) -> Verdict:
+    """The job's whole worker vanished. `exclusive` says that the job had the worker to itself.
 
-    The first time, we blame the machine and put the job back. After that, we treat it as a crash.
+    The first time, we blame the machine and put the job back. After that it gets a worker to
+    itself. If that one dies too, the job was the cause, and each of the deaths is an attempt.
     """
-    if job.raw.get("recoveries") or runs_alone(job):
-        reason = "its worker died while it ran, as when the container runs out of memory"
-        return after_crash(job, reason, alone, retry_delay, now)
-    return Verdict("release", rewrite(job.data, recoveries=1))
+    deaths = max(as_int(job.raw.get("recoveries"), 0), 0) + 1
+    if exclusive:
+        attempts = max(min(job.attempts + deaths, job.max_attempts) - 1, job.attempts)
+        data = rewrite(job.data, drop=["recoveries"])
+        return spend_attempt(
+            msgspec.structs.replace(job, attempts=attempts, data=data),
+            "its worker died while it ran, as when the container runs out of memory",
+            max(retry_delay, _DELAY_AFTER_DEATH),
+            now,
+            keep_crash_marks=True,
+        )
+    if deaths == 1:
+        return Verdict("release", rewrite(job.data, recoveries=1))
+    body = rewrite(job.data, recoveries=deaths, run_alone=_WHOLE_WORKER)
+    return Verdict("retry", body, backoff(_DELAY_AFTER_DEATH, min(deaths - 2, 6)))
 
 
 def runs_alone(job: Job) -> bool:
     return "run_alone" in job.raw
+
+
+def needs_whole_worker(job: Job) -> bool:
+    return job.raw.get("run_alone") == _WHOLE_WORKER
 
 
 def requeued(entry: bytes, base_delay: float, max_requeues: int) -> tuple[bytes, float] | None:

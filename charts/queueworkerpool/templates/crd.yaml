@@ -927,6 +927,13 @@ spec:
                     exclusiveMinimum: true
                     maximum: 31622400
                     minimum: 0
+                  loadTimeoutSeconds:
+                    description: 'Seconds after which an executor that is still importing the handlers
+                      is killed. Default: 600.'
+                    type: number
+                    exclusiveMinimum: true
+                    maximum: 31622400
+                    minimum: 0
                   retryDelaySeconds:
                     description: 'Seconds before the second attempt, doubling after it. 0 retries at the
                       back of the queue. Default: 0.'

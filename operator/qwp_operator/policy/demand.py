@@ -79,8 +79,7 @@ def measure(
             waiting_since[name] = history.waiting_since.get(name, now)
             wait = min(view.oldest_wait, now - waiting_since[name])
         if name in limits:
-            count, seconds = limits[name]
-            per_second = math.ceil(count / seconds)
+            per_second = min(math.ceil(count / seconds) for count, seconds in limits[name])
             rate_limited = rate_limited or jobs > per_second
             jobs = min(jobs, per_second)
             # While a slot is free, jobs are waiting for the limit and not for a pod.

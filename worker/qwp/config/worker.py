@@ -47,6 +47,13 @@ class WorkerSettings(ProducerSettings, frozen=True, kw_only=True):
             "worker.jobTimeoutSeconds",
         ),
     ] = 300
+    load_timeout: Annotated[
+        Period,
+        about(
+            "Seconds after which an executor that is still importing the handlers is killed.",
+            "worker.loadTimeoutSeconds",
+        ),
+    ] = 600
     retry_delay: Annotated[
         Seconds,
         about(
@@ -146,10 +153,10 @@ class WorkerSettings(ProducerSettings, frozen=True, kw_only=True):
         return int(float(number) * (2**30 if unit.lower() == "g" else 2**20))
 
     @property
-    def rate_limits(self) -> dict[str, tuple[int, int]]:
-        """Queue -> (jobs, per seconds)."""
-        limits = (re.findall(_RATE, text)[0] for text in self.rate_limit)
-        return {
-            queue: (int(count), int(units or 1) * {"s": 1, "m": 60, "h": 3600}[unit[0]])
-            for queue, count, units, unit in limits
-        }
+    def rate_limits(self) -> dict[str, list[tuple[int, int]]]:
+        """Queue -> its limits, as (jobs, per seconds). All of them hold."""
+        limits: dict[str, list[tuple[int, int]]] = {}
+        for queue, count, units, unit in (re.findall(_RATE, text)[0] for text in self.rate_limit):
+            seconds = int(units or 1) * {"s": 1, "m": 60, "h": 3600}[unit[0]]
+            limits.setdefault(queue, []).append((int(count), seconds))
+        return limits

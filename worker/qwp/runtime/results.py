@@ -2,10 +2,12 @@
 
 import contextlib
 import logging
+from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
 
+from qwp import retry
 from qwp.errors import RedisError
 from qwp.job import Job, rewrite, wrap_unreadable
 from qwp.retry import Verdict
@@ -17,19 +19,21 @@ from qwp.telemetry.outcome import STATUSES, Outcome
 
 log = logging.getLogger("qwp")
 
+_BATCH_BYTES = 4 * 2**20
 _LEVELS = {
     "failed_terminal": logging.ERROR,
     "failed_retry": logging.WARNING,
     "recovered": logging.WARNING,
     "refused": logging.WARNING,
     "released": logging.DEBUG,
+    "isolated": logging.DEBUG,
 }
 
 
 class JobResult(msgspec.Struct, gc=False):
     settlement: Settlement
     job: Job | None
-    outcome: str  # a status, or deferred, forwarded, recovered or released
+    outcome: str  # a status, or deferred, forwarded, isolated, recovered or released
     duration: float = 0.0
     wait: float | None = None
     error: str | None = None
@@ -48,9 +52,30 @@ def from_verdict(token: str, job: Job, verdict: Verdict) -> JobResult:
     return JobResult(settlement, job, outcome, error=verdict.error)
 
 
-def released(token: str, job: Job) -> JobResult:
+def timed_out(token: str, job: Job, timeout: float, retry_delay: float, now: float) -> JobResult:
+    result = from_verdict(token, job, retry.after_timeout(job, timeout, retry_delay, now))
+    result.event = "timeout"
+    return result
+
+
+def suspected(token: str, job: Job, reason: str) -> JobResult:
+    result = from_verdict(token, job, retry.as_suspect(job))
+    result.error = f"{reason}; it will run again alone"
+    return result
+
+
+def released(queue: str, token: str, job: Job | None = None, *, started: bool) -> JobResult:
     """Back to the front of the queue, unchanged."""
-    return JobResult(Settlement(job.queue, token, "release"), job, "released")
+    return JobResult(
+        Settlement(queue, token, "release" if started else "unreserve"), job, "released"
+    )
+
+
+def isolated(token: str, job: Job) -> JobResult:
+    """To the supervisor, which starts a process for it."""
+    if retry.needs_whole_worker(job):
+        return JobResult(Settlement(job.queue, token, "isolate_worker"), job, "isolated")
+    return JobResult(Settlement(job.queue, token, "isolate"), job, "isolated")
 
 
 def forwarded(token: str, job: Job, target: str) -> JobResult:
@@ -64,10 +89,22 @@ def unreadable(queue: str, token: str, data: bytes, reason: str, now: float) -> 
     return JobResult(Settlement(queue, token, "fail", body), None, "failed_terminal", error=reason)
 
 
-def log_and_report(results: Sequence[JobResult], reply: Reply, store: Store) -> Report:
-    """For results that Redis has just settled: log them, trim their queues, and build a report."""
+def split_batch(results: list[JobResult]) -> tuple[list[JobResult], list[JobResult]]:
+    """The first results that one call may settle, which is at least one; and the rest."""
+    size = 0
+    for count, result in enumerate(results):
+        # A job that we have not read may be of any size.
+        size += len(result.job.data) if result.job else _BATCH_BYTES
+        if size > _BATCH_BYTES and count:
+            return results[:count], results[count:]
+    return results, []
+
+
+def log_and_report(results: Sequence[JobResult], reply: Reply) -> Report:
+    """For results that Redis has just settled: log them, and build a report."""
     outcomes: list[Outcome] = []
     events: list[tuple[JobEvent, str, int]] = []
+    any_isolated = False
     now, verbose = reply.now / 1000, log.isEnabledFor(logging.INFO)
     if reply.oversized:
         results = [*results, *(unreadable(q, "", b"", why, now) for q, why in reply.oversized)]
@@ -77,7 +114,7 @@ def log_and_report(results: Sequence[JobResult], reply: Reply, store: Store) -> 
         if settlement.token in reply.stuck:
             continue
         if settlement.token in reply.refused:
-            if outcome != "recovered":  # else another worker was quicker to recover it
+            if outcome not in ("recovered", "released"):  # else another worker was quicker
                 _log(result, "refused", "its lease had lapsed and it was recovered meanwhile")
             continue
         if outcome in STATUSES:
@@ -95,12 +132,24 @@ def log_and_report(results: Sequence[JobResult], reply: Reply, store: Store) -> 
             events.append((result.event, queue, 1))
         if outcome == "recovered":
             events.append(("recovered", queue, 1))
-        written = settlement.target or queue
-        if settlement.action not in ("done", "release"):
-            with contextlib.suppress(RedisError):  # the next write will trim instead
-                if dropped := store.queues.trim(written, 1):
-                    events.append(("trimmed", written, dropped))
-    return Report(outcomes, events or ())
+        any_isolated = any_isolated or outcome == "isolated"
+    return Report(outcomes, events or (), any_isolated=any_isolated)
+
+
+def trim_after(results: Sequence[JobResult], reply: Reply, store: Store) -> Report | None:
+    """Trim the queues that these results were written to. Returns a report if jobs were dropped."""
+    written = Counter(queue for queue, _ in reply.oversized)
+    unsettled = {*reply.stuck, *reply.refused}
+    for result in results:
+        settlement = result.settlement
+        if settlement.action in ("retry", "fail", "forward") and settlement.token not in unsettled:
+            written[settlement.target or settlement.queue] += 1
+    events: list[tuple[JobEvent, str, int]] = []
+    with contextlib.suppress(RedisError):  # the next write will trim instead
+        for queue, writes in written.items():
+            if dropped := store.queues.trim(queue, writes):
+                events.append(("trimmed", queue, dropped))
+    return Report(events=events) if events else None
 
 
 def _log(result: JobResult, outcome: str, error: str | None) -> None:

@@ -13,7 +13,7 @@ import redis
 from redis import exceptions
 
 from qwp.config.settings import Settings
-from qwp.errors import RedisAuthError, RedisError, RedisUnavailableError
+from qwp.errors import RedisAuthError, RedisError, RedisFullError, RedisUnavailableError
 from qwp.store import address, keys, primary, scripts
 
 _NOT_THE_PRIMARY = (
@@ -137,7 +137,7 @@ class RedisConnection:
         if isinstance(error, exceptions.AuthenticationError):
             return RedisAuthError(f"{where} refused the password or user: {message}")
         if isinstance(error, exceptions.OutOfMemoryError):
-            return RedisError(f"{where} is full (maxmemory): {message}")
+            return RedisFullError(f"{where} is full (maxmemory): {message}")
         if isinstance(error, exceptions.MovedError) and self.address.topology != "cluster":
             return RedisError(f"{where} is a cluster: use a redis+cluster:// URL")
         if isinstance(error, _NOT_THE_PRIMARY) or _DEMOTED.search(message):

@@ -1,21 +1,49 @@
 """Settling and reserving: the one call per round that an executor makes."""
 
+import math
+import zlib
 from collections.abc import Sequence
-from typing import Literal
+from time import monotonic
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from qwp.job import MAX_BYTES
+from qwp.protocol import OwnerToken
 from qwp.store.connection import RedisConnection
-from qwp.store.queues import Queues
+from qwp.store.queues import group_of, names_of
+from qwp.store.rotation import ACTIVE_SECONDS, FEW_QUEUES, Rotation
+
+_RANK_WIDTH = 1024  # as in lua/lib/watch.lua
+# Each executor reads the news for itself, so it reads long news less often.
+_NEWS_EVERY, _NEWS_AT_LEAST_EVERY, _NAMES_A_SECOND = 0.25, 4.0, 400
+_KNOWN_QUEUES_EVERY = 1.0
 
 
-class Settlement(msgspec.Struct, array_like=True, gc=False):
-    """Where a job goes from `processing`. `release` returns it to the front of `pending`."""
+class Held(NamedTuple):
+    """A job in `processing` that one of our workers owns, without its bytes."""
 
     queue: str
     token: str
-    action: Literal["done", "retry", "fail", "release", "forward"]
+
+    @property
+    def owner(self) -> OwnerToken:
+        return OwnerToken.parse(self.token)
+
+
+class Settlement(msgspec.Struct, array_like=True, gc=False):
+    """Where a job goes from its owner.
+
+    `release` returns it to the front of `pending`, and so does `unreserve` for one that has not
+    started. `isolate` hands it to the supervisor, to run in a process of its own, and
+    `isolate_worker` to run with nothing else in the worker.
+    """
+
+    queue: str
+    token: str
+    action: Literal[
+        "done", "retry", "fail", "release", "unreserve", "forward", "isolate", "isolate_worker"
+    ]
     body: str = ""  # the job as it is to be written; a release without one keeps its bytes
     delay: float = 0
     target: str = ""
@@ -29,14 +57,17 @@ class Reply(msgspec.Struct, gc=False):
     state: Literal["working", "repeated", "unleased", "standby", "restart"] = "working"
     taken: tuple[tuple[str, list[str]], ...] = ()  # queue, tokens
     runnable_since: dict[str, int] = {}  # token -> when its job became runnable, if not at its push
+    held: tuple[Held, ...] = ()  # what the executor owns, when it may not know all of it
     refused: tuple[str, ...] = ()  # tokens that no longer owned their job
     stuck: tuple[str, ...] = ()  # tokens that could not be settled, for a reason in `problems`
     problems: dict[str, str] = {}
+    drained: tuple[str, ...] = ()  # queues that have no more jobs for us
     closed: tuple[str, ...] = ()  # queues that are paused, at their rate limit or broken
     wait: int | None = None  # how long until a rate limit lets a job through
     oversized: tuple[tuple[str, str], ...] = ()  # queue, reason
-    next_queue: int | None = None  # the index at which fair order starts in the next call
-    known_queues: int | None = None  # how many there are, for a worker that serves them all
+    cut_short: bool = False  # another call may find more jobs at once
+    place: Literal["watcher", "waiting"] | None = None  # in the line of idle executors
+    news_is_complete: bool = False  # the news names every known queue
 
     def places(self) -> list[tuple[str, str]]:
         """The queue and token of each job that came with the reply."""
@@ -50,26 +81,30 @@ class Exchange:
     """One executor's numbered calls. After an error, send the same call again."""
 
     def __init__(self, redis: RedisConnection, worker: str, executor: int) -> None:
+        settings = redis.settings
         self._redis, self._worker, self._executor = redis, worker, executor
-        self._call, self._next_queue, self._known_queues = 1, 0, 0
-        self._serve(redis.settings.queues)
-
-    def _serve(self, queues: Sequence[str]) -> None:
-        settings = self._redis.settings
-        self.queues = [queue for queue in queues if queue != settings.forward_unknown_to]
-        limits = {queue: (jobs, s * 1000) for queue, (jobs, s) in settings.rate_limits.items()}
-        fair, serves_all = settings.queue_order == "fair", not settings.queues
-        who = self._worker, str(self._executor), settings.pool, settings.pod
-        consumer = *who, self.queues, limits, fair, serves_all, MAX_BYTES
+        self._limits = {
+            queue: [(jobs, seconds * 1000) for jobs, seconds in limits]
+            for queue, limits in settings.rate_limits.items()
+        }
+        who = worker, str(executor), settings.pool, settings.pod
+        rank = zlib.crc32(worker.encode()) * _RANK_WIDTH
+        line = group_of(settings), rank, settings.processes > 1
+        consumer = *who, self._limits, settings.queue_order == "fair", MAX_BYTES, *line
         self._consumer = msgspec.Raw(msgspec.json.encode(consumer))
+        self._call = 1
+        self._knows_turn = len(settings.queues) == 1
+        self.in_line = False
+        self.rotation = Rotation(settings, monotonic())
+        self.news_at = 0.0 if self.rotation.many or not settings.queues else math.inf
+        self._news_since = 0
 
     def call(
-        self, settlements: Sequence[Settlement], want: int, audit: bool = False
+        self, settlements: Sequence[Settlement], want: int, running: int = 0, polling: bool = False
     ) -> tuple[Reply, list[bytes]]:
         """Settle, and reserve up to `want` jobs: one for each of the reply's `places`.
 
-        With `audit`, or when a call is sent again, the jobs that the executor already owns are
-        returned too.
+        `running` is how many jobs the executor runs, and `polling` says that nothing has woken it.
         """
         done: dict[str, list[str]] = {}
         others = []
@@ -78,14 +113,55 @@ class Exchange:
                 done.setdefault(settlement.queue, []).append(settlement.token)
             else:
                 others.append(settlement)
-        request = self._consumer, str(self._call), want, self._next_queue, audit, done, others
+        if want and not self._knows_turn:
+            self._resume_turn()
+        if polling:
+            self.rotation.make_all_ready()
+        now, rotation = monotonic(), self.rotation
+        queues = rotation.choose(want, now, not self.in_line) if want else []
+        line = running, self.in_line, polling
+        news = want > 0 and now >= self.news_at and self._ask_for_news()
+        self.in_line = True  # until a reply says otherwise
+        request = self._consumer, str(self._call), want, queues, done, others, *line, news
         answer, *jobs = self._redis.run("exchange", request)
         reply = read_reply(answer)
-        if reply.known_queues is not None and reply.known_queues != self._known_queues:
-            self._serve(Queues(self._redis).known())
-            self._known_queues = reply.known_queues
-            reply.wait = 0
         self._call += 1
-        if reply.next_queue is not None:
-            self._next_queue = reply.next_queue
+
+        if reply.state != "repeated":
+            self.in_line = reply.place is not None
+        for queue, _ in reply.taken:
+            rotation.served(queue, now)
+        if reply.drained or reply.closed:
+            rotation.rest(reply.drained, reply.closed, now)
+        if news:
+            self._hear(names_of(jobs.pop()), reply, now)
+        if len(jobs) < want and reply.state == "working":
+            reply.cut_short |= not self.in_line or rotation.has_more_than(queues)
         return reply, jobs
+
+    def take_suspect(self, suspect: Held) -> tuple[Reply, list[bytes]]:
+        """Take over a job that the supervisor holds, to run it alone."""
+        request = {
+            "queue": suspect.queue,
+            "token": suspect.token,
+            "executor": self._executor,
+            "position": suspect.owner.position,
+            "limits": self._limits.get(suspect.queue, []),
+        }
+        answer, *jobs = self._redis.run("isolate", request)
+        return read_reply(answer), jobs
+
+    def _resume_turn(self) -> None:
+        if turn := self._redis.call("HGET", self._redis.key("worker", self._worker), "turn"):
+            self.rotation.resume_after(turn.decode())
+        self._knows_turn = True
+
+    def _ask_for_news(self) -> tuple[int, int, float]:
+        few = -1 if self._redis.settings.queues else FEW_QUEUES
+        return few, self._news_since, ACTIVE_SECONDS * 1000
+
+    def _hear(self, queues: list[str], reply: Reply, now: float) -> None:
+        self.rotation.hear(queues, reply.news_is_complete, now)
+        self._news_since = reply.now
+        every = min(max(len(queues) / _NAMES_A_SECOND, _NEWS_EVERY), _NEWS_AT_LEAST_EVERY)
+        self.news_at = now + (_KNOWN_QUEUES_EVERY if reply.news_is_complete else every)

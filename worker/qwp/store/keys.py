@@ -16,16 +16,22 @@ KEYS = {
     "unique_jobs": "qwp:unique:{}",  # hash: unique_key -> the waiting job
     "rate": "qwp:rate:{}",  # list: the times of the latest starts
     "counters": "qwp:tally:{}",  # hash: trimmed, deleted, writes, requeue_at
-    # Ours, per worker, pool and pushing client.
+    # Ours, per worker, executor, group, pool and pushing client.
     "worker": "qwp:worker:{}",  # hash: the heartbeat, a request to restart, each executor's call
     "standby": "qwp:standby:{}",  # hash: pod -> when the operator's marker lapses
+    "held": "qwp:held:{}",  # hash: token -> queue, for the jobs that one worker owns
+    "idle": "qwp:idle:{}",  # sorted set: a group's idle executors, the watcher first
+    "wake": "qwp:wake:{}",  # list: an idle executor blocks on it until it is given the watch
     "sender": "qwp:sender:{}",  # string: the latest push, so that a resend is recognised
     # Ours, once.
     "queues": "qwp:queues",  # set of names
+    "active": "qwp:active",  # sorted set of names, by when each was last known to have jobs
     "paused": "qwp:paused",  # set of names
     "scan": "qwp:scan",  # hash: the state of discovery
     "workers": "qwp:workers",  # sorted set, by latest heartbeat
     "leases": "qwp:leases",  # sorted set, by deadline
+    "groups": "qwp:groups",  # hash: worker -> its group, the workers that serve the same queues
+    "keepers": "qwp:keepers",  # hash: group -> the worker that does its upkeep
 }
 
 # The one key that scripts declare. A cluster routes the call by it, and a script cuts the prefix

@@ -1,16 +1,19 @@
 """Operations on whole queues: discovery, pausing, promotion, trimming and inspection."""
 
 import contextlib
+import hashlib
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import msgspec
 
 from qwp import job
+from qwp.config.settings import Settings
 from qwp.errors import InvalidJobError
 from qwp.store.connection import RedisConnection
+from qwp.store.rotation import ACTIVE_SECONDS, FEW_QUEUES
 
 log = logging.getLogger("qwp")
 
@@ -21,7 +24,22 @@ class Promotion(msgspec.Struct):
     now: int
     moved: dict[str, int]
     problems: dict[str, str]
-    wait: float | None = None  # milliseconds until the next job is due
+    waits: dict[str, float]  # queue -> milliseconds until its next job is due, if that is soon
+
+
+def group_of(settings: Settings) -> str:
+    """Workers that could take each other's jobs, and do each other's upkeep, have the same id."""
+    served = sorted(settings.queues), settings.forward_unknown_to, sorted(settings.rate_limit)
+    upkeep = settings.auto_retry_failed, settings.max_len
+    return hashlib.blake2s(msgspec.json.encode((served, upkeep)), digest_size=6).hexdigest()
+
+
+def names_of(members: Iterable[bytes]) -> list[str]:
+    names = []
+    for name in members:
+        with contextlib.suppress(UnicodeDecodeError):  # no JSON job can name such a queue
+            names.append(name.decode())
+    return names
 
 
 class Queues:
@@ -53,14 +71,34 @@ class Queues:
         """Returns whether that was a change."""
         return bool(self._redis.run("pause", {"queue": queue, "paused": paused}))
 
-    def promote(self, queues: Sequence[str]) -> Promotion:
-        reply = self._redis.run("promote", {"queues": queues, "limit": _BATCH})
+    def active(self) -> list[str]:
+        """Those of our queues that have had jobs lately; or all of them, if they are few."""
+        named = self._redis.settings.queues
+        if 0 < len(named) <= FEW_QUEUES:
+            return list(named)
+        request = {"few": -1 if named else FEW_QUEUES, "within": ACTIVE_SECONDS * 1000}
+        active = names_of(self._redis.run("active_queues", request))
+        return sorted(set(active).intersection(named or active))
+
+    def sweep(self, queues: Sequence[str], horizon: float) -> None:
+        """Mark as active those that have a pending job, or one due within `horizon` seconds."""
+        times = {"horizon_ms": horizon * 1000, "forget_ms": ACTIVE_SECONDS * 1000}
+        self._redis.run("sweep", {"queues": queues, **times})
+
+    def promote(self, queues: Sequence[str], horizon_ms: int = 0) -> Promotion:
+        request = {"queues": queues, "limit": _BATCH, "horizon_ms": horizon_ms}
+        reply = self._redis.run("promote", request)
         return msgspec.json.decode(reply.decode(errors="replace"), type=Promotion)
 
     def wait_for_job(self, queue: str, seconds: float) -> bool:
         """Block until `pending` holds a job, without taking it."""
         key = self._redis.key("pending", queue)
         return self._redis.call("BLMOVE", key, key, "RIGHT", "RIGHT", seconds) is not None
+
+    def wait_for_watch(self, worker: str, executor: int, seconds: float) -> bool:
+        """Block until another executor gives this one the watch."""
+        key = self._redis.key("wake", f"{worker}:{executor}")
+        return self._redis.call("BLPOP", key, seconds) is not None
 
     def ownerless(self, queue: str, limit: int = _BATCH, reclaim: bool = False) -> list[bytes]:
         """The oldest entries of `processing` that no worker of ours owns; a batch at most."""

@@ -7,9 +7,10 @@ import msgspec
 
 from qwp.protocol import Heartbeat, HeartbeatReply, OwnerToken, WorkerInfo, WorkerState
 from qwp.store.connection import RedisConnection
-from qwp.store.exchange import Reply, Settlement, read_reply
+from qwp.store.exchange import Held, Reply, Settlement, read_reply
+from qwp.store.queues import group_of
 
-ORPHAN_BATCH = 100
+_READ_BATCH = 100
 
 
 class Owned(NamedTuple):
@@ -18,16 +19,21 @@ class Owned(NamedTuple):
     queue: str
     token: str
     data: bytes
-    alone: bool = False  # its executor held no other job
 
     @property
     def owner(self) -> OwnerToken:
         return OwnerToken.parse(self.token)
 
 
+class Orphans(NamedTuple):
+    jobs: list[Held]
+    next_skip: int  # 0 on the last page
+    left_out: int  # workers that are not known to be dead
+
+
 class Workers:
     def __init__(self, redis: RedisConnection) -> None:
-        self._redis = redis
+        self._redis, self._group = redis, group_of(redis.settings)
 
     def beat(
         self, worker: str, info: WorkerInfo, state: WorkerState, executors: list[int]
@@ -39,6 +45,7 @@ class Workers:
             pool=settings.pool,
             pod=settings.pod,
             queues=settings.queues,
+            group=self._group,
             state=state,
             executors=executors,
             lease_ms=int(settings.lease * 1000),
@@ -50,29 +57,28 @@ class Workers:
     def leave(self, worker: str) -> None:
         self._redis.run("leave", {"worker": worker, "queues": self._redis.settings.queues})
 
-    def retire(self, worker: str, executor: int) -> list[Owned]:
-        """Bar an executor that has ended from reserving, and return the jobs that it owns."""
-        request = {"worker": worker, "executor": executor, "queues": self._redis.settings.queues}
-        rows = self._redis.run("retire", request)
-        return [Owned(q.decode(), token.decode(), data, len(rows) == 1) for q, token, data in rows]
+    def held(self, worker: str, retired: Sequence[int] = ()) -> list[Held]:
+        """The jobs that a worker owns. The `retired` executors are first barred from reserving."""
+        queues = self._redis.settings.queues
+        request = {"worker": worker, "group": self._group, "queues": queues, "retired": retired}
+        return _as_held(self._redis.run("held", request))
 
     def orphans(
-        self, only_dead: bool = False, worker: str = "", executors: Sequence[int] = ()
-    ) -> list[Owned]:
-        """A batch of the jobs in our queues that are owned, but that nobody is running.
+        self, only_dead: bool = False, skip: int = 0, sample: Sequence[str] = ()
+    ) -> Orphans:
+        """A page of the jobs in our queues whose worker's lease has lapsed.
 
-        Those are the jobs of workers whose lease has lapsed (with `only_dead`, just of workers
-        known to be dead), and the jobs of `worker` that none of its `executors` owns.
+        With `only_dead`, just of workers known to be dead. The queues in `sample` are also checked
+        for owners that have no lease at all.
         """
-        request = {
-            "queues": self._redis.settings.queues,
-            "limit": ORPHAN_BATCH,
-            "only_dead": only_dead,
-            "worker": worker,
-            "executors": executors,
-        }
-        rows = self._redis.run("orphans", request)
-        return [Owned(q.decode(), t.decode(), data, bool(alone)) for q, t, data, alone in rows]
+        queues = self._redis.settings.queues
+        request = {"queues": queues, "only_dead": only_dead, "skip": skip, "sample": sample}
+        next_skip, left_out, rows = self._redis.run("orphans", request)
+        return Orphans(_as_held(rows), next_skip, left_out)
+
+    def read(self, held: Sequence[Held]) -> list[bytes | None]:
+        """The bytes of a batch of the first jobs. None for one that its token no longer owns."""
+        return list(self._redis.run("owned_jobs", {"held": held[:_READ_BATCH]}))
 
     def settle(self, settlements: Sequence[Settlement]) -> Reply:
         return read_reply(self._redis.run("settle", {"settlements": settlements}))
@@ -95,3 +101,7 @@ class Workers:
     def expire(self, worker: str) -> None:
         """The worker's container is dead: let others recover its jobs without waiting a lease."""
         self._redis.run("expire", {"worker": worker})
+
+
+def _as_held(rows: list[list[bytes]]) -> list[Held]:
+    return [Held(queue.decode(), token.decode()) for queue, token in rows]

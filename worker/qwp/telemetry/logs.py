@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TextIO
 
 from qwp.job import Job
 
@@ -41,8 +41,8 @@ class _TextFormatter(logging.Formatter):
         return "\n    ".join(super().format(record).splitlines()).translate(_ESCAPES)
 
 
-def configure(level: str, form: str, **constant: str) -> None:
-    """Send all logging to stderr. `constant` fields go on every line."""
+def configure(level: str, form: str, stream: TextIO | None = None, **constant: str) -> None:
+    """Send all logging to `stream`, or stderr. `constant` fields go on every line."""
 
     def add_context(record: logging.LogRecord) -> bool:
         job = current_job.get()
@@ -50,7 +50,7 @@ def configure(level: str, form: str, **constant: str) -> None:
             vars(record).setdefault(name, value)
         return True
 
-    handler = logging.StreamHandler(sys.stderr)
+    handler = logging.StreamHandler(stream or sys.stderr)
     handler.addFilter(add_context)
     if form == "json":
         from pythonjsonlogger.json import JsonFormatter

@@ -29,6 +29,11 @@ class EventLoop:
                     ).start()
             return self._loop
 
+    @property
+    def shared(self) -> asyncio.AbstractEventLoop | None:
+        """The loop, if it exists and has a thread of its own."""
+        return self._loop if self._own_thread else None
+
     def run(self, coroutine: Coroutine[Any, Any, None]) -> None:
         """Run `coroutine` on the loop, and block until it has finished."""
         loop = self._loop or self.get()

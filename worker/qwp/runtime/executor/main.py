@@ -1,5 +1,6 @@
 """An executor process: tie its life to the supervisor's, load the handlers, run the loop."""
 
+import contextlib
 import fcntl
 import functools
 import logging
@@ -7,6 +8,9 @@ import os
 import signal
 import sys
 import threading
+import time
+import traceback
+from collections.abc import Iterator
 
 import msgspec
 
@@ -20,6 +24,7 @@ from qwp.telemetry import logs
 log = logging.getLogger("qwp")
 
 _STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
+_FIRST_PROGRESS_AFTER, _PROGRESS_AT_LEAST_EVERY = 5.0, 30.0
 
 
 def _die_with_supervisor(lifeline: int) -> None:
@@ -56,6 +61,28 @@ def _export_for_pushes(settings: Settings) -> None:
                 os.environ[setting.variable] = str(value)
 
 
+@contextlib.contextmanager
+def _logging_slow_import() -> Iterator[None]:
+    """While the block runs, say now and then which line it is at."""
+    done, importer, began = threading.Event(), threading.get_ident(), time.monotonic()
+
+    def log_progress() -> None:
+        pause = _FIRST_PROGRESS_AFTER
+        while not done.wait(pause):
+            frames = traceback.extract_stack(sys._current_frames()[importer])
+            modules = [f for f in frames if f.name == "<module>"]
+            places = dict.fromkeys(f"{f.filename}:{f.lineno}" for f in (*modules[1:], frames[-1]))
+            fields = {"seconds": round(time.monotonic() - began), "at": " > ".join(places)}
+            log.warning("still loading the handlers", extra=fields)
+            pause = min(2 * pause, _PROGRESS_AT_LEAST_EVERY)
+
+    threading.Thread(target=log_progress, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
 def main(config_descriptor: int) -> None:
     pipe = os.fdopen(config_descriptor, "rb")
     config = msgspec.json.decode(pipe.readline(), type=ExecutorConfig)
@@ -68,7 +95,8 @@ def main(config_descriptor: int) -> None:
 
     _export_for_pushes(settings)
     try:
-        handlers = load_handlers(settings.handlers, settings.job_timeout)
+        with _logging_slow_import():
+            handlers = load_handlers(settings.handlers, settings.job_timeout)
     except HandlerLoadError as error:
         log.debug("the handlers did not load", exc_info=True)
         report(Report(load_error=str(error)))
@@ -76,17 +104,13 @@ def main(config_descriptor: int) -> None:
 
     executor = Executor(config, handlers, report)
     _drain_on_signals(executor)
-
-    def drain_when_told() -> None:
-        os.read(config_descriptor, 1)
-        executor.stop("the supervisor")
-
-    threading.Thread(target=drain_when_told, daemon=True).start()
+    executor.start_watchdog(config_descriptor)
     report(Report(handlers=executor.retry_delays))
     try:
         report(Report(exit_reason=executor.run()))
     except BaseException:
-        log.exception("the executor cannot go on")
+        with contextlib.suppress(ValueError):  # a handler has closed stderr
+            log.exception("the executor cannot go on")
         # An ordinary exit waits for any thread that a handler started. Meanwhile the supervisor
         # would renew the lease, and nobody would recover our jobs.
         os._exit(1)

@@ -1,79 +1,134 @@
 """Where a job runs: in the executor's own thread at concurrency 1, else in a pool or on a loop."""
 
 import asyncio
+import concurrent.futures
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from time import monotonic
+from typing import Any
 
-from qwp.execution import Execution, run_job, run_job_blocking
+from qwp.execution import run_job, run_job_blocking
 from qwp.runtime.executor.event_loop import EventLoop
+from qwp.runtime.executor.run import Run
+from qwp.runtime.executor.stalls import Stalls
 from qwp.runtime.executor.thread_pool import ThreadPool
-from qwp.runtime.ipc.slots import Slots
+from qwp.runtime.ipc.slots import ON_LOOP, OUTPUT_BLOCKED, STARTED, Slots
 from qwp.telemetry.logs import current_job
 
-
-class Run(Execution, kw_only=True):
-    """An execution in a worker, with its reservation and its timings."""
-
-    token: str
-    slot: int
-    wait: float | None  # seconds in the queue, if known
-    duration: float = 0.0
+_CANCELLED = asyncio.CancelledError, concurrent.futures.CancelledError
 
 
 class Runner:
     """`done` is called with each run that has ended, from whichever thread ran it."""
 
-    def __init__(
-        self, slots: Slots, concurrency: int, timeout: float, done: Callable[[Run], None]
-    ) -> None:
-        self._slots, self._timeout, self._done = slots, timeout, done
+    def __init__(self, slots: Slots, concurrency: int, done: Callable[[Run], None]) -> None:
+        self._slots, self._done = slots, done
         self._inline = concurrency == 1
         self._forked = False
         os.register_at_fork(after_in_child=self._mark_forked)
         self._threads = ThreadPool(concurrency, self._run_in_this_thread)
-        self._loop = EventLoop(own_thread=not self._inline)
-        self._tasks: dict[int, asyncio.Task[None]] = {}  # a loop keeps only weak references
+        self.loop = EventLoop(own_thread=not self._inline)
+        self.stalls = Stalls()
+        # By slot. This also keeps their tasks alive: a loop holds only weak references.
+        self._runs: list[Run | None] = [None] * concurrency
+        self._unstarted: dict[int, Run] = {}  # those whose task has yet to take its first step
 
     def start(self, runs: list[Run]) -> None:
+        """Each run has a deadline from now on, even if its thread or the loop never starts it."""
+        now, occupy, coroutines = monotonic(), self._slots.occupy, []
+        for run in runs:
+            self._runs[run.slot] = run
+            if run.handler.is_async:
+                coroutines.append(run)
+            occupy(run.slot, run.token, ON_LOOP * run.handler.is_async, now, now + run.timeout)
         if self._inline:
             for run in runs:
                 self._run_in_this_thread(run)
             return
-        if coroutines := [run for run in runs if run.handler.is_async]:
-            self._slots.set_start_deadline(coroutines[0].slot, monotonic(), self._timeout)
-            loop = self._loop.get()
+        if coroutines:
+            loop = self.loop.get()
             loop.call_soon_threadsafe(self._create_tasks, loop, coroutines)
         if len(coroutines) < len(runs):
             self._threads.submit([run for run in runs if not run.handler.is_async])
 
-    def _run_in_this_thread(self, run: Run) -> None:
-        started = self._begin(run)
-        run_job_blocking(run, self._loop.run)
-        self._end(run, started)
+    def enforce_timeouts(self, now: float) -> None:
+        """For the watchdog: judge the runs that are newly overdue, and cancel their tasks."""
+        for slot in self._slots.overdue(now):
+            run = self._runs[slot]
+            if not run or run.overdue or not 0 < run.started <= now - run.timeout:
+                continue
+            if run.task or not run.handler.is_async:  # else the loop has yet to start it
+                self._judge(run, now)
+                if task := run.task:
+                    task.get_loop().call_soon_threadsafe(self._cancel, run, task)
+        if self._unstarted:
+            self.loop.get().call_soon_threadsafe(self._end_cancelled_unstarted)
 
-    async def _run_as_task(self, run: Run) -> None:
-        started = self._begin(run)
-        await run_job(run)
-        self._end(run, started)
+    def _judge(self, run: Run, now: float, succeeded: bool = False) -> None:
+        # With no neighbour, only a pause of the whole process excuses a job, once it has succeeded.
+        held_up = (succeeded or not self._inline) and self.stalls.held_up(run, now)
+        if held_up or self._slots.shared[OUTPUT_BLOCKED]:
+            run.overdue = "unclear"
+        else:
+            run.overdue = "own"
+            self._slots.mark_at_fault(run.slot, run.started + run.timeout)
+
+    def _cancel(self, run: Run, task: asyncio.Task[None]) -> None:
+        if task.cancel():
+            run.cancelled = True
+            self._slots.mark_cancelled(run.slot, run.started + run.timeout)
+
+    def _run_in_this_thread(self, run: Run) -> None:
+        def run_on_loop(coroutine: Coroutine[Any, Any, None]) -> None:
+            self.loop.run(self._on_loop(run, coroutine))
+
+        self._begin(run, ON_LOOP if run.handler.is_async else STARTED)
+        run_job_blocking(run, run_on_loop)
+        self._end(run)
+
+    async def _on_loop(self, run: Run, coroutine: Coroutine[Any, Any, None]) -> None:
+        run.task = asyncio.current_task()
+        self._slots.states[run.slot] = STARTED | ON_LOOP
+        await coroutine
 
     def _create_tasks(self, loop: asyncio.AbstractEventLoop, runs: list[Run]) -> None:
         for run in runs:
-            self._tasks[run.slot] = loop.create_task(self._run_as_task(run))
+            self._unstarted[run.slot] = run
+            run.task = loop.create_task(self._run_as_task(run))
 
-    def _begin(self, run: Run) -> float:
+    async def _run_as_task(self, run: Run) -> None:
+        del self._unstarted[run.slot]
+        self._begin(run, STARTED | ON_LOOP)
+        await run_job(run)
+        self._end(run)
+
+    def _end_cancelled_unstarted(self) -> None:
+        """A task that is cancelled before its first step runs no code, so it cannot end its run."""
+        for run in list(self._unstarted.values()):
+            if run.task and run.task.done():
+                del self._unstarted[run.slot]
+                run.started, run.error = monotonic(), asyncio.CancelledError()
+                self._end(run)
+
+    def _begin(self, run: Run, state: int) -> None:
         current_job.set(run.job)
-        started = monotonic()
-        self._slots.begin(run.slot, run.token, started, run.handler.timeout or self._timeout)
-        return started
+        run.held_up_before = self.stalls.totals
+        run.started = started = monotonic()
+        self._slots.start(run.slot, state, started, started + run.timeout)
 
-    def _end(self, run: Run, started: float) -> None:
+    def _end(self, run: Run) -> None:
         # A handler forked, and the child returned from it too. Only the parent may settle the job.
         if self._forked:
             os._exit(_exit_status(run.error))
         run.value = None  # only qwp.testing wants it, and it may be large or slow to finalize
         now = monotonic()
-        run.duration = now - started
+        run.duration = now - run.started
+        if run.duration > run.timeout and not run.overdue:
+            self._judge(run, now, succeeded=run.error is None)
+        if run.error is not None:
+            was_cancelled = run.task is not None and run.task.cancelling() > 0
+            run.disturbed = was_cancelled or isinstance(run.error, _CANCELLED)
+        self._runs[run.slot] = run.task = None
         self._slots.finish(run.slot, now)
         current_job.set(None)
         self._done(run)

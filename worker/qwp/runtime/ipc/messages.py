@@ -22,6 +22,7 @@ class ExecutorConfig(msgspec.Struct):
     slots_descriptor: int
     reports_descriptor: int
     lifeline_descriptor: int
+    suspect: tuple[str, str] | None  # queue and token, if it is started to run this one job
 
 
 class Report(msgspec.Struct, omit_defaults=True, gc=False):
@@ -31,6 +32,8 @@ class Report(msgspec.Struct, omit_defaults=True, gc=False):
     events: Sequence[tuple[JobEvent, str, int]] = ()  # what happened, in which queue, how often
     handlers: dict[str, float] | None = None  # sent once they have loaded: name -> retry delay
     load_error: str = ""
+    any_isolated: bool = False  # it has handed suspects to the supervisor
+    drain_reason: str = ""  # sent when it stops taking jobs
     exit_reason: str = ""  # sent when the executor holds no job and is about to exit
 
 

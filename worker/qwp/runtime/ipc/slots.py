@@ -1,6 +1,7 @@
-"""Memory that an executor shares with its supervisor: which job each slot runs, and until when.
+"""Memory that an executor shares with its supervisor: its slots, and whether it is making progress.
 
 Writing it costs a job next to nothing, and it can be read while a handler holds the GIL.
+Times are time.monotonic(), which all processes of a machine share.
 """
 
 import mmap
@@ -9,13 +10,30 @@ import tempfile
 from typing import NamedTuple
 
 _TOKEN_BYTES = 64
-_SLOT_BYTES = 2 * 8 + _TOKEN_BYTES
+
+# The places in `Slots.shared`. The supervisor writes these two:
+LIMIT = 0  # how many jobs the executor may run at once
+OUTPUT_BLOCKED = 1  # 1 while nobody reads the worker's output, so any job may be waiting for that
+# The executor writes these:
+CLAIMED = 2  # how many jobs it runs, or is about to. It raises this before it reads LIMIT.
+PULSE = 3  # when its watchdog last ran
+LOOP_BLOCKED_SINCE = 4  # when the event loop was sent a probe that it has not answered; or 0
+STUCK_FOR = 5  # seconds for which its main thread has been at one step
+_SHARED_BYTES = 6 * 8
+_SLOT_BYTES = 4 * 8 + _TOKEN_BYTES + 1
+
+# A slot's state is a sum of these.
+STARTED, ON_LOOP = 1, 2
 
 
 class BusySlot(NamedTuple):
-    token: str  # empty while the job has yet to start
-    started: float
+    token: str
+    since: float  # when it started; until then, when it was given the slot
     deadline: float
+    started: bool = True
+    on_loop: bool = False  # it runs on the event loop, or waits to
+    at_fault: bool = False  # it is overdue, and nothing else held it up
+    cancelled: bool = False
 
 
 def allocate(count: int) -> int:
@@ -25,33 +43,41 @@ def allocate(count: int) -> int:
     else:
         with tempfile.TemporaryFile() as file:
             descriptor = os.dup(file.fileno())
-    os.ftruncate(descriptor, count * _SLOT_BYTES)
+    os.ftruncate(descriptor, _SHARED_BYTES + count * _SLOT_BYTES)
     return descriptor
 
 
 class Slots:
-    """Times are time.monotonic(), which all processes of a machine share."""
-
     def __init__(self, descriptor: int, count: int) -> None:
-        memory = memoryview(mmap.mmap(descriptor, count * _SLOT_BYTES))
+        whole = memoryview(mmap.mmap(descriptor, _SHARED_BYTES + count * _SLOT_BYTES))
+        self.shared, memory = whole[:_SHARED_BYTES].cast("d"), whole[_SHARED_BYTES:]
+        numbers = [memory[8 * count * n : 8 * count * (n + 1)].cast("d") for n in range(4)]
         # While a job runs, this is its deadline. Once it has finished, it is the time of that,
         # negated. Once the result has reached Redis, it is 0.
-        self._deadlines = memory[: 8 * count].cast("d")
-        self._starts = memory[8 * count : 16 * count].cast("d")
-        self._tokens = memory[16 * count :]
+        self._deadlines, self._since = numbers[:2]
+        # These hold the deadline of the run that they are about, so that a mark which comes late
+        # does not stick to the slot's next job.
+        self._at_fault, self._cancelled = numbers[2:]
+        self.states = memory[32 * count : 33 * count]
+        self._tokens = memory[33 * count :]
 
-    def begin(self, slot: int, token: str, now: float, timeout: float) -> None:
+    def occupy(self, slot: int, token: str, state: int, now: float, deadline: float) -> None:
         at = slot * _TOKEN_BYTES
         self._tokens[at : at + _TOKEN_BYTES] = token.encode().ljust(_TOKEN_BYTES)
-        self._starts[slot] = now
-        self._deadlines[slot] = now + timeout
+        self.states[slot] = state
+        self._since[slot] = now
+        self._deadlines[slot] = deadline
 
-    def set_start_deadline(self, slot: int, now: float, timeout: float) -> None:
-        """Notice an event loop that is blocked, and so never starts the job that it was given.
+    def start(self, slot: int, state: int, now: float, deadline: float) -> None:
+        self._since[slot] = now
+        self._deadlines[slot] = deadline
+        self.states[slot] = state
 
-        The slot gets a deadline but no job yet, so a timeout here spends nobody's attempt.
-        """
-        self.begin(slot, "", now, timeout)
+    def mark_at_fault(self, slot: int, deadline: float) -> None:
+        self._at_fault[slot] = deadline
+
+    def mark_cancelled(self, slot: int, deadline: float) -> None:
+        self._cancelled[slot] = deadline
 
     def finish(self, slot: int, now: float) -> None:
         self._deadlines[slot] = -now
@@ -59,12 +85,26 @@ class Slots:
     def free(self, slot: int) -> None:
         self._deadlines[slot] = 0.0
 
+    def overdue(self, now: float) -> list[int]:
+        return [slot for slot, deadline in enumerate(self._deadlines) if 0 < deadline <= now]
+
     def running(self) -> list[BusySlot]:
         return [
-            BusySlot(self._token(slot), self._starts[slot], deadline)
+            BusySlot(
+                self._token(slot),
+                self._since[slot],
+                deadline,
+                bool(self.states[slot] & STARTED),
+                bool(self.states[slot] & ON_LOOP),
+                self._at_fault[slot] == deadline,
+                self._cancelled[slot] == deadline,
+            )
             for slot, deadline in enumerate(self._deadlines)
             if deadline > 0
         ]
+
+    def count_running(self) -> int:
+        return sum(deadline > 0 for deadline in self._deadlines)
 
     def last_unsettled_finish(self) -> float | None:
         """When the latest job finished, of those whose result has yet to reach Redis."""

@@ -12,14 +12,17 @@ from collections.abc import Callable
 from qwp.config.settings import Settings
 from qwp.runtime.ipc import slots
 from qwp.runtime.ipc.messages import ExecutorConfig, Report, read_reports, send
-from qwp.runtime.ipc.slots import BusySlot
+from qwp.runtime.supervisor.capacity import Role, Usage
+from qwp.runtime.supervisor.progress import Finding, Vitals, examine
+from qwp.runtime.supervisor.recovery import Ending
+from qwp.store.exchange import Held
 
 _READ_BYTES = 2**16
 # Pausing between reads saves a wake-up for each job. The pause must stay short: with 0.02 s, the
 # pipe would fill at 25,000 jobs a second.
 _READ_PAUSE = 0.004
 _EXIT_TIMEOUT = 5.0  # for exit hooks and users' threads, or for an import that has yet to end
-_SETTLE_TIMEOUT = 25.0  # for a finished job's result to reach Redis
+_END_OF_REPORTS = b"\0"
 
 
 class ExecutorProcess:
@@ -28,86 +31,109 @@ class ExecutorProcess:
         settings: Settings,
         identity: tuple[str, str],
         number: int,
+        suspect: Held | None,
         on_report: Callable[[Report], None],
         on_change: Callable[[], None],
     ) -> None:
-        self.number = number
+        """With a `suspect`, it runs that one job and exits."""
+        self.number, self.suspect = number, suspect
+        self.concurrency = 1 if suspect else settings.concurrency
         self.ready = False
         self.retry_delays: dict[str, float] = {}
         self.load_error = ""
+        self.slow_to_load = False  # it was killed at --load-timeout
+        self.drain_reason = ""  # why it takes no more jobs
         self.exit_reason = ""
         self.killed = False
-        self.timed_out: list[BusySlot] = []
-        self.ended_at = 0.0
+        self.killed_for: Finding | None = None  # unless its jobs had no part in that
+        self.started_at, self.ended_at = time.monotonic(), 0.0
         self.settled = threading.Event()  # it has ended, and its jobs have been dealt with
         self._on_report, self._on_change = on_report, on_change
         self._draining_since: float | None = None
         self._exiting_since: float | None = None
 
-        memory = slots.allocate(settings.concurrency)
-        self.slots = slots.Slots(memory, settings.concurrency)
+        memory = slots.allocate(self.concurrency)
+        self.slots = slots.Slots(memory, self.concurrency)
         config_in, self._config_pipe = os.pipe()
-        self._reports, reports_out = os.pipe()
+        self._reports, self._reports_out = os.pipe()
         lifeline_in, self._lifeline = os.pipe()
-        inherited = config_in, memory, reports_out, lifeline_in
         self._process = subprocess.Popen(
             # -P keeps a user's queue.py or email.py from shadowing the standard library.
             [sys.executable, "-P", "-u", "-m", "qwp.runtime.executor.main", str(config_in)],
             stdin=subprocess.DEVNULL,
-            pass_fds=inherited,
+            pass_fds=(config_in, memory, self._reports_out, lifeline_in),
             start_new_session=True,  # so that a timeout can kill its children with it
         )
         self.pid = self._process.pid
-        send(
-            self._config_pipe,
-            ExecutorConfig(settings, *identity, number, memory, reports_out, lifeline_in),
-        )
-        for descriptor in inherited:
+        descriptors = memory, self._reports_out, lifeline_in
+        send(self._config_pipe, ExecutorConfig(settings, *identity, number, *descriptors, suspect))
+        for descriptor in config_in, memory, lifeline_in:
             os.close(descriptor)
         self._reader = threading.Thread(target=self._read_reports, daemon=True)
         self._reader.start()
 
-    def drain(self) -> None:
+    @property
+    def role(self) -> Role:
+        if self.suspect:
+            return "exclusive" if self.suspect.owner.exclusive else "isolated"
+        return "draining" if self.drain_reason else "taking"
+
+    @property
+    def usage(self) -> Usage:
+        shared = self.slots.shared
+        return Usage(self.role, self.ready, int(shared[slots.LIMIT]), int(shared[slots.CLAIMED]))
+
+    def allow(self, limit: int, output_blocked: bool) -> None:
+        self.slots.shared[slots.LIMIT] = limit
+        self.slots.shared[slots.OUTPUT_BLOCKED] = output_blocked
+
+    def drain(self, reason: str) -> None:
         """Tell it to finish its jobs and exit."""
+        self.drain_reason = self.drain_reason or reason
         if self._draining_since is None:
             self._draining_since = time.monotonic()
             os.close(self._config_pipe)
 
-    def kill(self) -> None:
-        if not self.ended_at:
-            self.killed = True
+    def kill(self, cause: Finding | None = None) -> None:
+        if not self.ended_at and not self.killed:
+            self.killed, self.killed_for = True, cause
+            self.drain("it was killed")
             self._kill_group()
 
-    def enforce_timeouts(self, now: float, shutting_down: bool) -> None:
-        """Kill the process if a job is overdue, but let its other jobs finish first."""
-        running = [slot for slot in self.slots.running() if slot.token or slot.deadline <= now]
-        overdue = [slot for slot in running if slot.deadline <= now]
-        finished = self.slots.last_unsettled_finish()
-        settling = finished is not None and now - finished < _SETTLE_TIMEOUT
-        if self.killed:
-            return
-        if self._draining_since is None and overdue:
-            # It may have just reserved a job that is not in its slot yet, so kill on a later call.
-            self.drain()
-        elif len(running) > len(overdue) or settling:
-            return
-        elif overdue:
-            self.timed_out = overdue
-            self.kill()
-        elif (shutting_down and finished is not None) or self._slow_to_exit(now):
-            self.kill()
-
-    def _slow_to_exit(self, now: float) -> bool:
-        since = self._exiting_since if self.ready else self._draining_since
-        return since is not None and now - since > _EXIT_TIMEOUT
+    def examine(self, now: float, shutting_down: bool, log_is_slow: bool) -> Finding | None:
+        if not self.ready or self.exit_reason:
+            since = self._exiting_since or self._draining_since
+            late = since is not None and now - since > _EXIT_TIMEOUT
+            return Finding("it is slow to exit", kill=True) if late else None
+        shared = self.slots.shared
+        vitals = Vitals(
+            self.slots.running(),
+            self.concurrency,
+            shared[slots.PULSE],
+            shared[slots.LOOP_BLOCKED_SINCE],
+            0.0 if log_is_slow else shared[slots.STUCK_FOR],
+            self.slots.last_unsettled_finish(),
+        )
+        finding = examine(vitals, now, shutting_down)
+        # It may be just starting a job that is not in its slot yet, so drain it before a kill.
+        return finding._replace(kill=False) if finding and not self._draining_since else finding
 
     def mark_ended(self, wait_status: int) -> None:
         self._process.returncode = os.waitstatus_to_exitcode(wait_status)
         self._kill_group()  # whatever its handlers left running
-        self.drain()
+        self.drain("it has ended")
         os.close(self._lifeline)
-        self._reader.join(1)  # limited: a child that left the group may hold the pipe open
+        # A daemon that a handler forked may keep the pipe open for ever, so mark its end ourselves.
+        os.write(self._reports_out, _END_OF_REPORTS)
+        os.close(self._reports_out)
+        self._reader.join(1)
         self.ended_at = time.monotonic()
+
+    def ending(self) -> Ending:
+        running = {slot.token: slot for slot in self.slots.running()}
+        crash = self.cause_of_death if self.crashed else ""
+        alone = self.suspect is not None, self.concurrency
+        return Ending(self.ended_at, running, self.retry_delays, *alone, crash, self.killed_for)
 
     @property
     def crashed(self) -> bool:
@@ -127,21 +153,26 @@ class ExecutorProcess:
 
     def _read_reports(self) -> None:
         unread = b""
-        while chunk := os.read(self._reports, _READ_BYTES):
+        while not unread.endswith(_END_OF_REPORTS) and (
+            chunk := os.read(self._reports, _READ_BYTES)
+        ):
             lines, _, unread = (unread + chunk).rpartition(b"\n")
             for report in read_reports(lines):
                 self._handle_report(report)
-            if len(chunk) < _READ_BYTES // 2:
+            if len(chunk) < _READ_BYTES // 2 and not unread:
                 time.sleep(_READ_PAUSE)
         os.close(self._reports)
-        self._on_change()
 
     def _handle_report(self, report: Report) -> None:
         self._on_report(report)
         if report.handlers:
             self.ready, self.retry_delays = True, report.handlers
-            self._on_change()
+        elif report.drain_reason:
+            self.drain_reason = self.drain_reason or report.drain_reason
         elif report.exit_reason:
             self.exit_reason, self._exiting_since = report.exit_reason, time.monotonic()
         elif report.load_error:
             self.load_error, self._exiting_since = report.load_error, time.monotonic()
+        else:
+            return
+        self._on_change()

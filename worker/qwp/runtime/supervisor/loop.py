@@ -1,29 +1,37 @@
 """The worker's main process. It never imports users' code, so no handler can stall it."""
 
 import contextlib
-import itertools
 import logging
 import os
 import signal
 import socket
 import time
 from queue import Empty, SimpleQueue
+from typing import TextIO, cast
 
 from qwp.config.settings import Settings, check_for_worker
 from qwp.errors import HandlerLoadError, QueueError, RedisAuthError, RedisError
 from qwp.protocol import WorkerState
+from qwp.runtime.ipc.messages import Report
 from qwp.runtime.supervisor.executor_process import ExecutorProcess
+from qwp.runtime.supervisor.executors import Executors
 from qwp.runtime.supervisor.lease import Lease
 from qwp.runtime.supervisor.observers import Observers
+from qwp.runtime.supervisor.output import Output
 from qwp.runtime.supervisor.periodic_task import PeriodicTask
 from qwp.runtime.supervisor.upkeep import Upkeep
 from qwp.store import Store, eviction_warning
+from qwp.store.rotation import FEW_QUEUES
 from qwp.telemetry import logs
 
 log = logging.getLogger("qwp")
 
 _TICK = 0.1
 _FAST_TICK = 0.01  # while an executor is exiting, to replace it without delay
+_SHARING_TICK = 0.025  # while slots pass from one executor to another
+# If we did not run for this long, the whole container was paused. Executors then look frozen.
+_PAUSED_AFTER = 1.0
+_LOG_TIMEOUT = 2.0  # how long an exit waits for stderr to take the last lines
 _REDIS_TIMEOUT = 5.0  # how long an exit, or the start of --burst, waits for Redis
 _BURST_OVER = -1  # sent to the loop like a signal
 
@@ -31,85 +39,115 @@ _BURST_OVER = -1  # sent to the loop like a signal
 def run_worker(settings: Settings) -> None:
     """Work until told to stop. Raises QueueError if the worker cannot run."""
     check_for_worker(settings)
-    store, observers = Store(settings), Observers(settings)
+    store, observers, output = Store(settings), Observers(settings), Output(settings.job_timeout)
     signals: SimpleQueue[int] = SimpleQueue()  # 0 only wakes the loop
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda received, _: signals.put(received))
     try:
         # Kubernetes delays a pod that exits repeatedly (CrashLoopBackOff), so in a pool we restart
         # without exiting.
-        while Supervisor(settings, store, observers, signals).run() == "restart" and settings.pool:
+        while True:
+            reason = Supervisor(settings, store, observers, output, signals).run()
+            if reason != "restart" or not settings.pool:
+                break
             observers.flush_soon()
     finally:
         observers.close()
+        output.wait_until_written(_LOG_TIMEOUT)
 
 
 class Supervisor:
     """Runs a worker from its first heartbeat to a restart or an exit."""
 
     def __init__(
-        self, settings: Settings, store: Store, observers: Observers, signals: SimpleQueue[int]
+        self,
+        settings: Settings,
+        store: Store,
+        observers: Observers,
+        output: Output,
+        signals: SimpleQueue[int],
     ) -> None:
         self._settings, self._store, self._observers = settings, store, observers
-        self._signals = signals
+        self._output, self._signals = output, signals
         default_name = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(2).hex()}"
         self._identity = os.urandom(6).hex(), settings.consumer_name or default_name
-        logs.configure(settings.log_level, settings.log_format, worker=self._identity[1])
+        stream = cast(TextIO, output)
+        logs.configure(settings.log_level, settings.log_format, stream, worker=self._identity[1])
         self._started_at = time.monotonic()
         self._stop_reason = ""  # once it is stopping: restart, signal, burst or error
         self._error: QueueError | None = None
         self._state = WorkerState.STARTING
-        self._numbers = itertools.count(1)
-        self._executors = [self._spawn() for _ in range(settings.processes)]
+        self._lease = lease = Lease(settings, store, self._identity, observers.record)
+        self._executors = Executors(settings, self._identity, output, self._on_report, self._wake)
 
-        self._lease = Lease(settings, store, self._identity, observers.record)
-        self._upkeep = Upkeep(settings, store, observers.record)
-        self._lease_task = PeriodicTask("keep the lease", self._keep_lease)
-        self._tasks = [self._lease_task, PeriodicTask("promote delayed jobs", self._upkeep.promote)]
+        self._upkeep = Upkeep(settings, store, observers.record, lambda: lease.is_keeper)
+        self._keeper_tasks = [PeriodicTask("promote delayed jobs", self._upkeep.promote)]
         if not settings.queues:
-            self._tasks.append(PeriodicTask("discover queues", store.queues.scan_step))
+            self._keeper_tasks.append(PeriodicTask("discover queues", self._upkeep.discover))
+        if not 0 < len(settings.queues) <= FEW_QUEUES:
+            self._keeper_tasks.append(PeriodicTask("sweep the queues", self._upkeep.sweep))
         if settings.auto_retry_failed:
-            self._tasks.append(PeriodicTask("requeue failed jobs", self._upkeep.requeue_failed))
+            requeue = PeriodicTask("requeue failed jobs", self._upkeep.requeue_failed)
+            self._keeper_tasks.append(requeue)
+        self._lease_task = PeriodicTask("keep the lease", self._keep_lease)
+        self._tasks = [self._lease_task, *self._keeper_tasks]
         if settings.burst:
             self._tasks.append(PeriodicTask("tell whether jobs are left", self._end_burst))
 
     def run(self) -> str:
         """Returns why it ended."""
-        while self._executors:
+        executors, ticked_at, examine_from = self._executors, time.monotonic(), 0.0
+        while executors.all or not self._stop_reason:
+            self._output.check(ticked_at)
+            suspects = self._lease.reclaim.suspects if self._state != WorkerState.STANDBY else []
+            if executors.adjust(ticked_at, suspects, may_start=not self._stop_reason):
+                self._lease_task.run_now()  # a heartbeat lets the new ones reserve
             with contextlib.suppress(Empty):
-                any_exiting = any(
-                    executor.ended_at or executor.exit_reason for executor in self._executors
-                )
-                self._on_signal(self._signals.get(timeout=_FAST_TICK if any_exiting else _TICK))
-            self._reap()
+                self._on_signal(self._signals.get(timeout=self._tick()))
+            for executor in executors.reap():
+                self._lease_task.run_now()
+                self._on_executor_ended(executor)
             self._act_on_heartbeat()
             now = time.monotonic()
-            for executor in self._executors:
-                if not executor.ended_at:
-                    executor.enforce_timeouts(
-                        now, shutting_down=self._stop_reason in ("signal", "error")
-                    )
-            self._replace_ended(now)
-            self._observers.tick(sum(len(executor.slots.running()) for executor in self._executors))
+            if now - ticked_at > _PAUSED_AFTER:
+                examine_from = now + _PAUSED_AFTER / 2
+            ticked_at = now
+            if now >= examine_from:
+                executors.end_stuck(now, shutting_down=self._stop_reason in ("signal", "error"))
+            executors.forget(self._is_finished)
+            busy = sum(executor.slots.count_running() for executor in executors.alive)
+            self._observers.tick(busy, not (self._output.blocked or executors.failed_to_start))
         self._deregister()
         if self._error:
             raise self._error
         log.info("worker stopped", extra={"reason": self._stop_reason})
         return self._stop_reason
 
-    def _spawn(self) -> ExecutorProcess:
-        number = next(self._numbers)
-        return ExecutorProcess(
-            self._settings, self._identity, number, self._observers.record, self._wake
-        )
+    def _tick(self) -> float:
+        executors = self._executors.all
+        if any(executor.exit_reason or executor.killed for executor in executors):
+            return _FAST_TICK
+        sharing = any(executor.role != "taking" for executor in executors)
+        return _SHARING_TICK if sharing and not self._stop_reason else _TICK
 
     def _wake(self) -> None:
         self._signals.put(0)
 
+    def _on_report(self, report: Report) -> None:
+        self._observers.record(report)
+        if report.outcomes:
+            self._output.note_progress()
+        if report.any_isolated:
+            self._lease.reclaim.suspects_changed = True
+            self._lease_task.run_now()
+
     def _keep_lease(self) -> float:
-        first = self._lease.last_reply is None
-        pause = self._lease.keep(self._state, self._executors)
+        first, was_keeper = self._lease.last_reply is None, self._lease.is_keeper
+        pause = self._lease.keep(self._state, self._executors.all)
         self._wake()
+        if self._lease.is_keeper and not was_keeper:
+            for task in self._keeper_tasks:
+                task.run_now()
         if first:
             with contextlib.suppress(RedisError):  # an ACL may deny INFO
                 if warning := eviction_warning(self._store.server_info()):
@@ -124,7 +162,7 @@ class Supervisor:
     def _on_signal(self, number: int) -> None:
         if number == signal.SIGINT and self._stop_reason == "signal":
             log.warning("interrupted again: stopping the running jobs, which return to the queue")
-            for executor in self._executors:
+            for executor in self._executors.alive:
                 executor.kill()
         elif number:
             self._stop("burst" if number == _BURST_OVER else "signal")
@@ -136,23 +174,13 @@ class Supervisor:
             self._stop_reason = reason
         self._error = self._error or error
         self._set_state(WorkerState.DRAINING)
-        for executor in self._executors:
-            executor.drain()
+        for executor in self._executors.alive:
+            executor.drain(reason)
 
     def _set_state(self, state: WorkerState) -> None:
         if state != self._state:
             self._state = state
             self._lease_task.run_now()
-
-    def _reap(self) -> None:
-        # As a container's process 1 we inherit the children of killed executors, so wait for any.
-        with contextlib.suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                for executor in self._executors:
-                    if executor.pid == ended[0] and not executor.ended_at:
-                        executor.mark_ended(ended[1])
-                        self._lease_task.run_now()
-                        self._on_executor_ended(executor)
 
     def _on_executor_ended(self, executor: ExecutorProcess) -> None:
         if executor.load_error:
@@ -160,12 +188,15 @@ class Supervisor:
         elif executor.crashed and not executor.ready and self._state == WorkerState.STARTING:
             cause = f"cannot load the handlers: the process {executor.cause_of_death}"
             self._stop("error", HandlerLoadError(cause))
+        elif executor.slow_to_load and self._state == WorkerState.STARTING:
+            cause = f"cannot load the handlers: {self._executors.load_timeout_message}"
+            self._stop("error", HandlerLoadError(cause))
         elif executor.crashed:
             log.warning("an executor %s", executor.cause_of_death)
         elif executor.exit_reason == "restart":
             self._stop("restart")
-        elif executor.exit_reason and not self._stop_reason:
-            log.info("replacing an executor", extra={"reason": executor.exit_reason})
+        elif executor.exit_reason and not (self._stop_reason or executor.suspect):
+            log.info("replacing an executor", extra={"reason": executor.drain_reason})
 
     def _act_on_heartbeat(self) -> None:
         beat, error = self._lease.last_reply, self._lease_task.error
@@ -181,7 +212,8 @@ class Supervisor:
         elif beat.restart:
             self._stop("restart")
         elif self._state == WorkerState.STARTING:
-            if all(executor.ready for executor in self._executors):
+            first = [e for e in self._executors.all if e.number <= self._settings.processes]
+            if all(executor.ready for executor in first):
                 self._observers.ready = True
                 self._set_state(WorkerState.WORKING)
                 queues = ",".join(self._settings.queues) or "*"
@@ -196,19 +228,15 @@ class Supervisor:
         if standby:
             self._observers.flush_soon()
 
-    def _replace_ended(self, now: float) -> None:
-        def is_finished(executor: ExecutorProcess) -> bool:
-            # If we are stopping and cannot reach Redis, give up: another worker recovers the jobs.
-            unreachable = self._lease.last_reply is None or now - executor.ended_at > _REDIS_TIMEOUT
-            return executor.settled.is_set() or bool(
-                executor.ended_at and self._stop_reason and unreachable
-            )
-
-        remaining = [executor for executor in self._executors if not is_finished(executor)]
-        if len(remaining) < len(self._executors):
-            missing = 0 if self._stop_reason else self._settings.processes - len(remaining)
-            self._executors = remaining + [self._spawn() for _ in range(missing)]
-            self._lease_task.run_now()
+    def _is_finished(self, executor: ExecutorProcess) -> bool:
+        if executor.settled.is_set():
+            return True
+        # If we are stopping and cannot reach Redis, give up: another worker recovers the jobs.
+        unreachable = self._lease.last_reply is None or (
+            self._lease_task.error is not None
+            and time.monotonic() - executor.ended_at > _REDIS_TIMEOUT
+        )
+        return bool(executor.ended_at and self._stop_reason and unreachable)
 
     def _deregister(self) -> None:
         for task in self._tasks:

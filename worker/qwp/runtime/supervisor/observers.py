@@ -22,7 +22,7 @@ class Observers:
         # When a pool shrinks, Kubernetes removes unready pods first, even busy ones. So once this
         # is true it stays true, whatever happens to Redis.
         self.ready = False
-        self._ticked_at = time.monotonic()
+        self._ticked_at, self._can_work = time.monotonic(), True
         self._metrics: Metrics | None = None
         self._database: DbMetricsBuffer | None = None
         if settings.metrics_port:
@@ -48,8 +48,8 @@ class Observers:
             if report.handlers:
                 self._metrics.start_at_zero(self._settings.queues, list(report.handlers))
 
-    def tick(self, busy: int) -> None:
-        self._ticked_at = time.monotonic()
+    def tick(self, busy: int, can_work: bool) -> None:
+        self._ticked_at, self._can_work = time.monotonic(), can_work
         if self._metrics:
             self._metrics.slots(busy, self._settings.processes * self._settings.concurrency - busy)
 
@@ -62,7 +62,7 @@ class Observers:
             self._database.close()
 
     def _healthy(self) -> bool:
-        return time.monotonic() - self._ticked_at < _STALLED_AFTER
+        return self._can_work and time.monotonic() - self._ticked_at < _STALLED_AFTER
 
     def _flushed(self, ok: bool) -> None:
         if self._metrics:

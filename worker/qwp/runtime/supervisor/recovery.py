@@ -1,51 +1,85 @@
-"""What becomes of the jobs that a dead executor or a lost worker held."""
+"""What becomes of the jobs that a dead executor or a lost worker held. Pure."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from qwp import retry
 from qwp.errors import InvalidJobError
 from qwp.job import Job, decode
 from qwp.runtime import results
+from qwp.runtime.ipc.slots import BusySlot
 from qwp.runtime.results import JobResult
-from qwp.runtime.supervisor.executor_process import ExecutorProcess
-from qwp.store.workers import Owned
+from qwp.runtime.supervisor.progress import Finding
+from qwp.store.exchange import Held
 
 
-def after_executor_ended(executor: ExecutorProcess, owned: Owned, now: float) -> JobResult:
+class Ending(NamedTuple):
+    """How an executor ended."""
+
+    at: float
+    running: dict[str, BusySlot]  # by token
+    retry_delays: dict[str, float]
+    isolated: bool  # it was started for one job
+    concurrency: int
+    crash: str = ""  # what happened to the process, unless we killed it or it exited in order
+    killed_for: Finding | None = None
+
+
+def after_executor_ended(ending: Ending, held: Held, data: bytes, now: float) -> JobResult:
+    token, slot, finding = held.token, ending.running.get(held.token), ending.killed_for
+
+    def blame(job: Job, reason: str) -> JobResult:
+        if not ending.isolated:
+            return results.suspected(token, job, reason)
+        delay = ending.retry_delays.get(job.job, 0.0)
+        verdict = retry.spend_attempt(job, reason, delay, now, keep_crash_marks=True)
+        return results.from_verdict(token, job, verdict)
+
     def decide(job: Job) -> JobResult:
-        retry_delay = executor.retry_delays.get(job.job, 0.0)
-        if overdue := next(
-            (slot for slot in executor.timed_out if slot.token == owned.token), None
-        ):
-            reason = f"timed out after {round(overdue.deadline - overdue.started, 3):g} s"
-            verdict = retry.spend_attempt(job, reason, retry_delay, now)
-            result = results.from_verdict(owned.token, job, verdict)
-            result.duration, result.event = executor.ended_at - overdue.started, "timeout"
-        elif executor.crashed:
-            reason = f"crashed: its process {executor.cause_of_death}"
-            verdict = retry.after_crash(job, reason, owned.alone, retry_delay, now)
-            result = results.from_verdict(owned.token, job, verdict)
-            result.error, result.event = reason, "crash"
-        else:
-            result = results.released(owned.token, job)
+        if ending.crash:
+            result = blame(job, f"crashed: its process {ending.crash}")
+            result.event = "crash"
+            return result
+        if finding and not finding.overdue:
+            return blame(job, f"its process was killed: {finding.problem}")
+        if not (finding and slot and (slot.started or ending.isolated)):
+            return results.released(held.queue, token, job, started=not slot or slot.started)
+        overdue = any(each.token == token for each in finding.overdue)
+        if not (overdue and (slot.at_fault or ending.concurrency == 1)):
+            return blame(job, "its process was killed while it was held up")
+        delay = ending.retry_delays.get(job.job, 0.0)
+        result = results.timed_out(token, job, slot.deadline - slot.since, delay, now)
+        result.duration = ending.at - slot.since
         return result
 
-    return _decode_and_decide(owned, now, decide)
+    return _decode_and_decide(held, data, now, decide)
 
 
-def after_worker_lost(owned: Owned, retry_delay: float, now: float) -> JobResult:
+def after_worker_lost(held: Held, data: bytes, retry_delay: float, now: float) -> JobResult:
     def decide(job: Job) -> JobResult:
-        verdict = retry.after_lost_worker(job, owned.alone, retry_delay, now)
-        result = results.from_verdict(owned.token, job, verdict)
-        result.error = result.error or "its worker's lease lapsed"
+        if held.owner.awaits_isolation:  # so it was not running
+            return results.released(held.queue, held.token, job, started=True)
+        verdict = retry.after_lost_worker(job, held.owner.exclusive, retry_delay, now)
+        result = results.from_verdict(held.token, job, verdict)
+        if not verdict.error:
+            result.outcome, result.error = "recovered", "its worker's lease lapsed"
         return result
 
-    return _decode_and_decide(owned, now, decide)
+    return _decode_and_decide(held, data, now, decide)
 
 
-def _decode_and_decide(owned: Owned, now: float, decide: Callable[[Job], JobResult]) -> JobResult:
+def unchanged(held: Held, data: bytes, now: float) -> JobResult:
+    def decide(job: Job) -> JobResult:
+        return results.released(held.queue, held.token, job, started=True)
+
+    return _decode_and_decide(held, data, now, decide)
+
+
+def _decode_and_decide(
+    held: Held, data: bytes, now: float, decide: Callable[[Job], JobResult]
+) -> JobResult:
     try:
-        job = decode(owned.data, owned.queue)
+        job = decode(data, held.queue)
     except InvalidJobError as error:
-        return results.unreadable(owned.queue, owned.token, owned.data, str(error), now)
+        return results.unreadable(held.queue, held.token, data, str(error), now)
     return decide(job)

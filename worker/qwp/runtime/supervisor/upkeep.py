@@ -1,6 +1,7 @@
-"""Upkeep that every worker shares: each function is one step of a PeriodicTask."""
+"""Upkeep that one worker, the keeper, does for its group. Each is a step of a PeriodicTask."""
 
 import logging
+import time
 from collections.abc import Callable
 
 from qwp import retry
@@ -10,35 +11,82 @@ from qwp.runtime.ipc.messages import Report
 from qwp.runtime.throttled_log import warn_about_queues, warn_throttled
 from qwp.store import Store
 from qwp.store.failed import Move
+from qwp.store.rotation import FEW_QUEUES
 
 log = logging.getLogger("qwp")
 
 _PROMOTE_EVERY_MS = 500
 _NEW_QUEUES_EVERY = 10.0  # a queue that has just been discovered is due its first requeue cycle
+_NOT_KEEPER_PAUSE = 1.0
+_QUEUES_A_CALL = 250
+# A sweep of every queue takes this long at most. With a change of keeper, a job that nobody has
+# told us of still starts within 10 s.
+_SWEEP_SECONDS, _SWEEP_STEP = 4.0, 0.5
+_SWEEP_HORIZON = 10.0
 
 
 class Upkeep:
     def __init__(
-        self, settings: Settings, store: Store, on_report: Callable[[Report], None]
+        self,
+        settings: Settings,
+        store: Store,
+        on_report: Callable[[Report], None],
+        is_keeper: Callable[[], bool],
     ) -> None:
         self._settings, self._store, self._on_report = settings, store, on_report
+        self._is_keeper = is_keeper
         self._first_cycle_done = not settings.auto_retry_failed
+        self._check_all_at = 0.0
+        self._due_at: dict[str, float] = {}  # queue -> when its next job is due, if that is soon
+        self._unswept: list[str] = []
+        self._sweep_pause, self._has_swept = 0.0, False  # the first sweep does not pause
 
     def promote(self) -> float:
         """Move due jobs to pending, and sleep until the next is due."""
-        promotion = self._store.queues.promote(self._settings.queues)
-        warn_about_queues(promotion.problems)
-        for queue, moved in promotion.moved.items():
-            self._trim(queue, moved)
-        # PHP's due times are whole seconds. Checking on each whole and half second therefore finds
-        # such a job on time, even if it was pushed after our last check.
-        next_check = _PROMOTE_EVERY_MS - promotion.now % _PROMOTE_EVERY_MS
-        return (
-            min(next_check, next_check if promotion.wait is None else promotion.wait) + 1
-        ) / 1000
+        if not self._is_keeper():
+            return _NOT_KEEPER_PAUSE
+        check_all = time.monotonic() >= self._check_all_at
+        due = [queue for queue, due_at in self._due_at.items() if due_at <= time.monotonic()]
+        queues = self._store.queues.active() if check_all else due
+        for queue in due:
+            del self._due_at[queue]
+        next_check = float(_PROMOTE_EVERY_MS)
+        for start in range(0, len(queues), _QUEUES_A_CALL):
+            batch = queues[start : start + _QUEUES_A_CALL]
+            promotion, now = self._store.queues.promote(batch, _PROMOTE_EVERY_MS), time.monotonic()
+            self._due_at |= {q: now + (wait + 1) / 1000 for q, wait in promotion.waits.items()}
+            # PHP's due times are whole seconds. Checking on each whole and half second therefore
+            # finds such a job on time, even if it was pushed after our last check.
+            next_check = _PROMOTE_EVERY_MS - promotion.now % _PROMOTE_EVERY_MS + 1
+            warn_about_queues(promotion.problems)
+            for queue, moved in promotion.moved.items():
+                self._trim(queue, moved)
+        if check_all:
+            self._check_all_at = time.monotonic() + next_check / 1000
+        return max(min([self._check_all_at, *self._due_at.values()]) - time.monotonic(), 0)
+
+    def sweep(self) -> float:
+        """Look at the next few hundred queues, if there are too many for executors to watch."""
+        if not self._is_keeper():
+            return _NOT_KEEPER_PAUSE
+        if not self._unswept:
+            queues = list(self._settings.queues) or self._store.queues.known()
+            if len(queues) <= FEW_QUEUES:
+                return _SWEEP_SECONDS / 2
+            pause = min(_SWEEP_SECONDS * _QUEUES_A_CALL / len(queues), _SWEEP_STEP)
+            self._unswept, self._sweep_pause = queues, pause if self._has_swept else 0.0
+            self._has_swept = True
+        self._store.queues.sweep(self._unswept[:_QUEUES_A_CALL], _SWEEP_HORIZON)
+        del self._unswept[:_QUEUES_A_CALL]
+        return self._sweep_pause
+
+    def discover(self) -> float:
+        return self._store.queues.scan_step() if self._is_keeper() else _NOT_KEEPER_PAUSE
 
     def requeue_failed(self) -> float:
         settings = self._settings
+        if self._first_cycle_done and not self._is_keeper():
+            return _NOT_KEEPER_PAUSE
         if not settings.queues and not self._first_cycle_done:
             # No queue may have been discovered yet, and with --burst this may be the only cycle.
             (self._store.queues.discover if settings.burst else self._store.queues.scan_step)()

@@ -2,25 +2,29 @@
 -- A worker's heartbeat: renew its lease, and tell it what is asked of it.
 --
 -- Guarantee: The worker and its executors may reserve jobs for another lease_ms. Its first
---   heartbeat also ends the lease of any earlier worker of the same pod.
+--   heartbeat also ends the lease of any earlier worker of the same pod. One worker of a group is
+--   its keeper, until that one has been silent for 3 s.
 -- Inputs:
 --   worker: its id; the whole request is a qwp.protocol.Heartbeat
 --   pool: its pool's name, or ''
 --   pod: its pod's name, or ''
 --   queues: the names of those that it serves; none means all
+--   group: the id that it shares with the workers that serve the same queues
 --   state: a WorkerState
 --   executors: the numbers of those that may reserve jobs
 --   lease_ms: how long the lease lasts from now
 --   bodies: one, its WorkerInfo as JSON, which is stored unchanged
 -- Result: a HeartbeatReply, as JSON
 
-local worker_key, queues_key, workers_key, leases_key = import('keys')
+local worker_key, queues_key, workers_key, leases_key, groups_key, keepers_key = import('keys')
 local now = import('clock')
-local HEARTBEAT_SHOWN_MS, expire_lease = import('leases')
+local forget_worker = import('forget')
+local HEARTBEAT_SHOWN_MS, is_live, expire_lease = import('leases')
 local request = import('request')
 local is_on_standby = import('standby')
+local ensure_watcher = import('watch')
 
-local id, key = request.worker, worker_key(request.worker)
+local id, group, key = request.worker, request.group, worker_key(request.worker)
 
 if redis.call('HSETNX', key, 'started', now) == 1 then
   redis.call('HSET', key, 'about', ARGV[3], 'pool', request.pool, 'pod', request.pod)
@@ -30,26 +34,52 @@ if redis.call('HSETNX', key, 'started', now) == 1 then
     if redis.call('HGET', worker_key(other), 'pod') == request.pod then expire_lease(other) end
   end
 end
-redis.call('ZADD', leases_key, now + request.lease_ms, id)
+if redis.call('ZADD', leases_key, now + request.lease_ms, id) == 1 then
+  redis.call('HSET', groups_key, id, group)
+end
 redis.call('ZADD', workers_key, now, id)
 redis.call('HSET', key, 'state', request.state, 'dead', 0)
 for _, executor in ipairs(request.executors) do
   redis.call('HSETNX', key, 'call:' .. executor, 0)
 end
 
--- Forget workers that have long been silent, unless their lease remains: it may still have jobs.
-local silent = redis.call(
-  'ZRANGE', workers_key, 0, now - HEARTBEAT_SHOWN_MS, 'BYSCORE', 'LIMIT', 0, 50)
-for _, gone in ipairs(silent) do
-  if not redis.call('ZSCORE', leases_key, gone) then
-    redis.call('DEL', worker_key(gone))
-    redis.call('ZREM', workers_key, gone)
-  end
+local function is_keeper()
+  local keeper = redis.call('HGET', keepers_key, group)
+  if keeper == id then return true end
+  local last_beat = keeper and redis.call('ZSCORE', workers_key, keeper)
+  if last_beat and last_beat + 3000 > now and is_live(keeper) then return false end
+  redis.call('HSET', keepers_key, group, id)
+  return true
 end
+
+local function tidy_up()
+  -- Forget workers that have long been silent, unless their lease remains: it may still have jobs.
+  local silent = redis.call(
+    'ZRANGE', workers_key, 0, now - HEARTBEAT_SHOWN_MS, 'BYSCORE', 'LIMIT', 0, 50)
+  for _, gone in ipairs(silent) do
+    if not redis.call('ZSCORE', leases_key, gone) then
+      redis.call('DEL', worker_key(gone))
+      redis.call('ZREM', workers_key, gone)
+    end
+  end
+  -- A worker of the first release removes a lapsed lease, but not the rest of what we keep.
+  local any = redis.call('HRANDFIELD', groups_key)
+  if any and not redis.call('ZSCORE', leases_key, any) then forget_worker(any) end
+  ensure_watcher(group)
+end
+
+local function digest_lapsed()
+  local lapsed = redis.call('ZRANGE', leases_key, now, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 100)
+  return #lapsed > 0 and redis.sha1hex(table.concat(lapsed, ' ')) or ''
+end
+
+local keeper = is_keeper()
+if keeper then tidy_up() end
 
 return cjson.encode({
   now_ms = now,
   restart = redis.call('HEXISTS', key, 'restart') == 1,
   standby = is_on_standby(request.pool, request.pod),
-  any_lease_lapsed = redis.call('ZCOUNT', leases_key, '-inf', now) > 0,
+  keeper = keeper,
+  lapsed = keeper and digest_lapsed() or '',
 })

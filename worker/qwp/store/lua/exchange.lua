@@ -1,52 +1,62 @@
 #!lua flags=allow-oom
--- An executor's one call: settle the jobs that it has finished, and reserve for its free slots.
+-- An executor's one call: settle the jobs that it has finished, reserve for its free slots, and
+-- join or leave the line of idle executors.
 --
 -- Guarantee: A job is settled only by its owner, and reserved only under a live lease by a worker
---   that is not asked to stand by or restart. A call that is sent again reserves nothing, and
---   returns the jobs that the executor already owns. A broken queue does not hold up the others.
+--   that is not asked to stand by or restart. A call that is sent again reserves nothing. Reserving
+--   stops at the byte budget, and a broken queue does not hold up the others.
 -- Inputs:
 --   consumer: what is the same in every call. Like the request, it is a list, to decode faster.
 --     worker: its id
 --     executor: its number within the worker, as text
 --     pool, pod: their names, or ''
---     queues: the names of those to reserve from, in order
---     limits: queue -> {jobs, ms}: at most so many jobs start in so long
+--     limits: queue -> its rate limits, as lib/rates.lua takes them
 --     fair: whether queues take turns, instead of the first being emptied first
---     serves_all: whether to report how many queues are known, so that a new one is noticed
 --     max_bytes: a larger job goes straight to `failed`
---   call: this call's number, as text; it grows with each new call
+--     group, rank: its worker's, for lib/watch.lua
+--     siblings: whether the worker has other executors
+--   call: this call's number, as text; each new call's is one more
 --   want: how many jobs to reserve at most
---   next_queue: the index, from 0, of the queue at which fair order starts
---   audit: whether to return the jobs that the executor already owns as well
+--   queues: the names of those to reserve from, in order
 --   done: queue -> the tokens of jobs that succeeded
---   settlements: for all other finished jobs, as lib/settle.lua takes them
+--   others: settlements for all other finished jobs, as lib/settle.lua takes them
+--   running: how many jobs the executor runs
+--   in_line: whether it may be in the line now
+--   polling: whether it calls because nothing has woken it for --sleep
+--   news: the arguments of read_news in lib/news.lua, or false
 -- Result: {a qwp.store.exchange.Reply as JSON, job...}. The Reply's `taken` has each job's queue
---   and token, in the same order.
+--   and token, in the same order. With `news`, a list of names follows the jobs.
 
-local pending_key, processing_key, owners_key, runnable_since_key, rate_key = import('keys')
-local worker_key, queues_key, paused_key = import('keys')
+local pending_key, processing_key, owners_key, runnable_since_key, held_key = import('keys')
+local worker_key, paused_key, idle_key, wake_key = import('keys')
+local BYTE_BUDGET = import('budget')
 local now, time = import('clock')
 local end_jobs = import('endings')
 local is_live = import('leases')
-local NEWEST, OLDEST, APPEND, from_oldest = import('lists')
+local NEWEST, OLDEST = import('lists')
+local read_news = import('news')
 local describe_problem = import('problems')
+local remove_from_processing = import('processing')
+local within_rate_limits, record_starts = import('rates')
 local add = import('reply')
 local request = import('request')
 local settle, settle_all = import('settle')
 local is_on_standby = import('standby')
-local make_token, tokens_of = import('tokens')
+local make_token, owner_of = import('tokens')
 local fingerprint, free_unique_key = import('waiting')
+local WATCHING, RANK_WIDTH, watcher_of, give_watch, ensure_watcher = import('watch')
 
-local consumer, call, want, next_queue, audit, done, settlements = unpack(request)
-local worker, executor, pool, pod, queues, limits, fair, serves_all, max_bytes = unpack(consumer)
+local consumer, call, want, queues, done, others, running, in_line, polling, news = unpack(request)
+local worker, executor, pool, pod, limits, fair, max_bytes, group, rank, siblings = unpack(consumer)
 -- This runs for every job, and Redis takes as long to print a number as to run a command. So
 -- numbers that end up in commands or tokens are kept as text.
 local now_text = time[1] .. string.sub('00000' .. time[2], -6, -4)
 local reply, result = {now = now_text, problems = {}}, {''}
+local held = held_key(worker)
 
 -- Most jobs succeed, and settling a queue's successes together is several times cheaper.
 local function acknowledge(queue, tokens)
-  local owners, processing = owners_key(queue), processing_key(queue)
+  local owners = owners_key(queue)
   local jobs = redis.call('HMGET', owners, unpack(tokens))
   for index = #jobs, 1, -1 do
     if not jobs[index] then
@@ -55,27 +65,11 @@ local function acknowledge(queue, tokens)
     end
   end
   end_jobs(queue, 'succeeded', jobs)
-  -- LREM walks the list, and entries that PHP has stranded gather at its old end. Searching from
-  -- the new end, for the newest job first, keeps each walk short.
-  local direction = NEWEST == 'LEFT' and '1' or '-1'
-  for index = #jobs, 1, -1 do redis.pcall('LREM', processing, direction, jobs[index]) end
+  local reserved_at = tonumber((select(3, owner_of(tokens[1]))))
+  -- Removing the newest job first keeps each walk from the newest end short.
+  for index = #jobs, 1, -1 do remove_from_processing(queue, jobs[index], reserved_at) end
   redis.call('HDEL', owners, unpack(tokens))
-end
-
--- How many of `count` more starts the queue's rate limit allows now.
-local function within_rate_limit(queue, count)
-  local limit = limits[queue]
-  if not limit then return count end
-  for allowed = 0, math.min(count, limit[1]) - 1 do
-    local started = redis.call('LINDEX', rate_key(queue), limit[1] - 1 - allowed)
-    if started and started + limit[2] > now then
-      if allowed == 0 then
-        reply.wait = math.min(reply.wait or math.huge, started + limit[2] - now)
-      end
-      return allowed
-    end
-  end
-  return math.min(count, limit[1])
+  redis.call('HDEL', held, unpack(tokens))
 end
 
 -- A retried job carries its last error, so it may be this much larger than a new job may be.
@@ -91,25 +85,6 @@ local function fail_oversized(queue, token, job)
   add(reply, 'oversized', {queue, reason})
 end
 
--- Returns the jobs that it moved, oldest first.
-local function move_to_processing(queue, pending, count)
-  local processing = processing_key(queue)
-  if count == 1 then return {redis.call('LMOVE', pending, processing, OLDEST, NEWEST) or nil} end
-  local first, last = from_oldest(0), from_oldest(count - 1)
-  local jobs = redis.call('LRANGE', pending, math.min(first, last), math.max(first, last))
-  if #jobs == 0 then return jobs end
-  for index = 1, OLDEST == 'RIGHT' and #jobs / 2 or 0 do
-    jobs[index], jobs[#jobs + 1 - index] = jobs[#jobs + 1 - index], jobs[index]
-  end
-  redis.call(APPEND, processing, unpack(jobs))
-  if OLDEST == 'LEFT' then
-    redis.call('LTRIM', pending, #jobs, '-1')
-  else
-    redis.call('LTRIM', pending, '0', -1 - #jobs)
-  end
-  return jobs
-end
-
 -- When a retried or delayed job entered pending, in ms. For any other job, nil.
 local function pop_runnable_since(queue, job)
   local field = fingerprint(job)
@@ -118,56 +93,82 @@ local function pop_runnable_since(queue, job)
   return tonumber(since)
 end
 
-local reserved = 0
+local reserved, bytes, last_served = 0, 0, nil
 
--- Reserve up to `count` of the queue's oldest jobs. Returns whether it may have more to give.
-local function take(queue, count)
-  local pending = pending_key(queue)
-  -- Of many queues most are empty, so find that out with one command.
-  if #queues > 1 and redis.call('EXISTS', pending) == 0 then return false end
-  local open = not reply.problems[queue] and redis.call('SISMEMBER', paused_key, queue) == 0
-  count = open and within_rate_limit(queue, count) or 0
+-- How many of `count` jobs the queue lets start now.
+local function allowed(queue, count)
+  if reply.problems[queue] or redis.call('SISMEMBER', paused_key, queue) == 1 then return 0 end
+  if not limits[queue] then return count end
+  local within, wait = within_rate_limits(queue, limits[queue], count)
+  if wait then reply.wait = math.min(reply.wait or wait, wait) end
+  return within
+end
+
+-- Jobs that use the CPU would share one GIL, so leave part of a burst to the worker's idle others.
+local function own_share(pending)
+  local idle = redis.call('ZCOUNT', idle_key(group), rank, rank + RANK_WIDTH - 1)
+  return math.max(math.ceil(redis.call('LLEN', pending) / (idle + 1)), 1)
+end
+
+-- Reserve up to `wanted` of the queue's oldest jobs. Returns whether it may have more to give.
+local function take(queue, wanted)
+  local pending, processing = pending_key(queue), processing_key(queue)
+  if #queues > 1 and redis.call('EXISTS', pending) == 0 then return add(reply, 'drained', queue) end
+  local count = allowed(queue, wanted)
   if count == 0 then return add(reply, 'closed', queue) end
-  local jobs = move_to_processing(queue, pending, count)
-  if #jobs == 0 then return false end
+  local share = siblings and in_line and count > 1 and own_share(pending) or count
 
-  local owned = {}
-  for index = 1, #jobs do
-    owned[2 * index - 1] = make_token(worker, executor, call, now_text, reserved + index)
-    owned[2 * index] = jobs[index]
+  -- A job's size is unknown until it is read, so jobs are moved one at a time.
+  local owned, indexed, moved = {}, {}, 0
+  while moved < count and moved < share and bytes < BYTE_BUDGET do
+    local job = redis.call('LMOVE', pending, processing, OLDEST, NEWEST)
+    if not job then break end
+    moved, bytes = moved + 1, bytes + #job
+    local token = make_token(worker, executor, call, now_text, reserved + moved)
+    owned[2 * moved - 1], owned[2 * moved] = token, job
+    indexed[2 * moved - 1], indexed[2 * moved] = token, queue
   end
+  local more = moved == count or bytes >= BYTE_BUDGET
+  if not more then add(reply, 'drained', queue) end
+  if moved == 0 then return false end
   redis.call('HSET', owners_key(queue), unpack(owned))
-  reserved = reserved + #jobs
+  redis.call('HSET', held, unpack(indexed))
+  reserved, last_served = reserved + moved, queue
+  if limits[queue] then record_starts(queue, limits[queue], moved) end
 
-  local limit = limits[queue]
   local any_runnable_since = redis.call('EXISTS', runnable_since_key(queue)) == 1
   local tokens = {}
-  for index = 1, #jobs do
-    local token, job = owned[2 * index - 1], jobs[index]
+  for index = 1, moved do
+    local token, job = owned[2 * index - 1], owned[2 * index]
     local since = any_runnable_since and pop_runnable_since(queue, job)
     if since then
       reply.runnable_since = reply.runnable_since or {}
       reply.runnable_since[token] = since
     end
-    if limit then redis.call('LPUSH', rate_key(queue), now_text) end
     if #job > max_bytes + (since and RETRY_ALLOWANCE_BYTES or 0) then
       local ok, failure = pcall(fail_oversized, queue, token, job)
-      if not ok then reply.problems[queue] = describe_problem(queue, failure) end
+      if not ok then
+        reply.problems[queue] = describe_problem(queue, failure)
+        add(reply, 'held', {queue, token})
+      end
     else
       free_unique_key(queue, job)
       if #tokens == 0 then add(reply, 'taken', {queue, tokens}) end
       tokens[#tokens + 1], result[#result + 1] = token, job
     end
   end
-  if limit then redis.call('LTRIM', rate_key(queue), 0, limit[1] - 1) end
-  return #jobs == count
+  return more
 end
 
--- Fair order gives each queue that still has jobs an equal share, starting after the last served.
+-- Fair order gives each queue that still has jobs an equal share.
 local function reserve()
-  local open, finished, index = #queues, {}, fair and next_queue or 0
+  local open, finished, index = #queues, {}, 0
   while reserved < want and open > 0 do
-    local queue, before = queues[index % #queues + 1], reserved
+    if bytes >= BYTE_BUDGET then
+      reply.cut_short = true
+      break
+    end
+    local queue = queues[index % #queues + 1]
     if not finished[queue] then
       local share = fair and math.ceil((want - reserved) / open) or want - reserved
       local ok, more = pcall(take, queue, share)
@@ -175,24 +176,47 @@ local function reserve()
         reply.problems[queue] = describe_problem(queue, more)
         add(reply, 'closed', queue)
       end
-      if reserved > before and #queues > 1 then reply.next_queue = (index + 1) % #queues end
       if not (ok and more) then finished[queue], open = true, open - 1 end
     end
     if fair or finished[queue] then index = index + 1 end
   end
 end
 
-local function return_owned_jobs()
-  for _, queue in ipairs(queues) do
-    for _, token in ipairs(tokens_of(worker, executor, queue)) do
-      local job = redis.call('HGET', owners_key(queue), token)
-      if #job > max_bytes + RETRY_ALLOWANCE_BYTES then
-        pcall(fail_oversized, queue, token, job)
-      else
-        add(reply, 'taken', {queue, {token}})
-        result[#result + 1] = job
-      end
+-- The worker's other executor with the fewest running jobs, if it has fewer than `below`.
+local function idle_sibling(below)
+  return siblings
+    and redis.call('ZRANGE', idle_key(group), rank, rank + below - 1, 'BYSCORE', 'LIMIT', 0, 1)[1]
+end
+
+local function update_line(idle)
+  local me, watcher = worker .. ':' .. executor, watcher_of(group)
+  if polling and reserved > 0 and watcher and watcher ~= me then
+    -- The watcher should have taken this job, so it may be dead or frozen. If not, it rejoins.
+    redis.call('ZREM', idle_key(group), watcher)
+    watcher = nil
+  end
+  local ours_to_give = not watcher or watcher == me
+  if idle then
+    local load = running + reserved
+    local heir = ours_to_give and reserved > 0 and idle_sibling(load)
+    if ours_to_give and (not heir or heir == me) then
+      if not watcher then redis.call('ZADD', idle_key(group), WATCHING, me) end
+      reply.place = 'watcher'
+    else
+      redis.call('ZADD', idle_key(group), string.format('%d', rank + load), me)
+      if heir then give_watch(group, heir) end
+      reply.place = 'waiting'
     end
+    return
+  end
+  redis.call('ZREM', idle_key(group), me)
+  local heir = ours_to_give and idle_sibling(RANK_WIDTH)
+  if heir then give_watch(group, heir) end
+  if (heir or not ours_to_give or ensure_watcher(group)) and last_served
+    and redis.call('LLEN', pending_key(last_served)) > reserved then
+    -- Waking one at a time, a burst would take as many steps as there are idle executors.
+    local another = redis.call('ZRANDMEMBER', idle_key(group))
+    if another then redis.call('LPUSH', wake_key(another), '1') end
   end
 end
 
@@ -200,13 +224,23 @@ end
 -- starts the executor and removes it when the executor ends, so a late call reserves nothing.
 local heartbeat, call_field = worker_key(worker), 'call:' .. executor
 local latest, restart = unpack(redis.call('HMGET', heartbeat, call_field, 'restart'))
-local repeated = latest and tonumber(call) <= tonumber(latest)
+local step = latest and call - latest
+local repeated = step and step <= 0
 
 for queue, tokens in pairs(done) do acknowledge(queue, tokens) end
-settle_all(settlements, reply)
+settle_all(others, reply)
 -- When a call is sent again, its tokens own nothing because the first sending settled them.
 if repeated then reply.refused = nil end
-if repeated or audit then return_owned_jobs() end
+
+-- A reply was lost, or Redis lost calls in a failover. Either way the executor may own jobs that it
+-- does not know of, so tell it what it owns.
+if step and step ~= 1 then
+  local flat = redis.call('HGETALL', held)
+  for index = 1, #flat, 2 do
+    local _, its_executor = owner_of(flat[index])
+    if its_executor == executor then add(reply, 'held', {flat[index + 1], flat[index]}) end
+  end
+end
 
 if repeated then
   reply.state = 'repeated'
@@ -220,13 +254,22 @@ else
   reserve()
 end
 
+local idle = not reply.state and reserved < want
+if not repeated and (idle or in_line) then update_line(idle) end
+
 if latest and not repeated then
-  if reserved > 0 or next(done) or #settlements > 0 then
+  if last_served and #queues > 1 then
+    -- The turn is kept here so that it outlasts the executor.
+    redis.call('HSET', heartbeat, call_field, call, 'active', now_text, 'turn', last_served)
+  elseif reserved > 0 or next(done) or #others > 0 then
     redis.call('HSET', heartbeat, call_field, call, 'active', now_text)
   else
     redis.call('HSET', heartbeat, call_field, call)
   end
 end
-if serves_all then reply.known_queues = redis.call('SCARD', queues_key) end
+if news then
+  local all, names = read_news(unpack(news))
+  reply.news_is_complete, result[#result + 1] = all, names
+end
 result[1] = cjson.encode(reply)
 return result

@@ -9,13 +9,14 @@
 -- Result: none
 
 local worker_key, workers_key, leases_key = import('keys')
+local forget_worker = import('forget')
 local count_held_by = import('owners')
 local request = import('request')
 
-if count_held_by(request.worker, request.queues) > 0 then
+if count_held_by(request.worker, request.queues, false) > 0 then
   redis.call('ZADD', leases_key, 0, request.worker)
 else
-  redis.call('ZREM', leases_key, request.worker)
+  forget_worker(request.worker)
 end
 redis.call('ZREM', workers_key, request.worker)
 redis.call('DEL', worker_key(request.worker))

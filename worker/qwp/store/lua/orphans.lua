@@ -1,60 +1,58 @@
 #!lua flags=allow-oom
--- List the owned jobs that nobody is running, and forget lapsed leases that have no jobs.
+-- List the jobs of workers whose lease has lapsed, and forget such workers that have none left.
 --
--- Guarantee: It moves no job, and lists no job of another worker whose lease is live.
+-- Guarantee: It moves no job, and lists none whose worker's lease is live. A call goes through at
+--   most 100 leases, and starts on no more once it has seen 1,000 jobs.
 -- Inputs:
---   queues: names; none means every known queue
---   limit: how many jobs to list at most
+--   queues: names; none means every queue
 --   only_dead: whether to leave out workers that an outage may have silenced, and list only the
 --     jobs of those that have exited or are reported dead
---   worker: the caller's id, or ''
---   executors: the numbers of those that the caller still has; its other jobs are orphans too
--- Result: a list of {queue, token, job, 1 if its executor held no other job and otherwise 0}
+--   skip: how many lapsed leases earlier calls have been through
+--   sample: names of queues to check for owners that have no lease at all
+-- Result: {the `skip` to go on with, or 0 at the end; how many workers `only_dead` left out;
+--   a list of {queue, token}}
 
 local owners_key, worker_key, leases_key = import('keys')
 local now = import('clock')
-local is_live = import('leases')
-local job_counts_by_worker, count_held_by = import('owners')
-local or_every_queue = import('queues')
+local forget_worker = import('forget')
+local count_held_by, held_by, is_indexed = import('owners')
 local request = import('request')
 local owner_of = import('tokens')
 
-local function is_gone(worker)
-  if is_live(worker) then return false end
-  return not request.only_dead
-    or redis.call('ZSCORE', leases_key, worker) == '0'
+local MAX_LEASES, MAX_JOBS = 100, 1000
+
+-- Someone may delete a lease, or Redis evict it. Give its worker a lapsed one, to be found below.
+for _, queue in ipairs(request.sample) do
+  for _, token in ipairs(redis.call('HRANDFIELD', owners_key(queue), 10)) do
+    redis.call('ZADD', leases_key, 'NX', 1, (owner_of(token)))
+  end
+end
+
+local served = {}
+for _, queue in ipairs(request.queues) do served[queue] = true end
+
+local function is_dead(worker)
+  return redis.call('ZSCORE', leases_key, worker) == '0'
     or redis.call('HGET', worker_key(worker), 'dead') == '1'
 end
 
-local present = {}
-for _, executor in ipairs(request.executors) do present[tostring(executor)] = true end
-
-local orphans, held = {}, {} -- held: worker -> executor -> how many orphans it has left
-for _, queue in ipairs(or_every_queue(request.queues)) do
-  local gone = {}
-  for worker in pairs(job_counts_by_worker(queue)) do
-    gone[worker] = worker == request.worker or is_gone(worker) or nil
-  end
-  for _, token in ipairs(next(gone) and redis.call('HKEYS', owners_key(queue)) or {}) do
-    local worker, executor = owner_of(token)
-    if gone[worker] and not (worker == request.worker and present[executor]) then
-      held[worker] = held[worker] or {}
-      held[worker][executor] = (held[worker][executor] or 0) + 1
-      if #orphans < request.limit then
-        orphans[#orphans + 1] = {queue, token, redis.call('HGET', owners_key(queue), token)}
-      end
+local orphans, left_out, seen, skip = {}, 0, 0, request.skip
+local lapsed = redis.call('ZRANGE', leases_key, '-inf', now, 'BYSCORE', 'LIMIT', skip, MAX_LEASES)
+for _, worker in ipairs(lapsed) do
+  if seen >= MAX_JOBS then return {skip, left_out, orphans} end
+  skip = skip + 1
+  if request.only_dead and not is_dead(worker) then
+    left_out = left_out + 1
+  else
+    local held = held_by(worker, request.queues)
+    seen = seen + #held
+    for _, job in ipairs(held) do
+      if served[job[1]] or not next(served) then orphans[#orphans + 1] = job end
+    end
+    if #held == 0 and (is_indexed(worker) or count_held_by(worker, {}, false) == 0) then
+      forget_worker(worker)
+      skip = skip - 1
     end
   end
 end
-for _, orphan in ipairs(orphans) do
-  local worker, executor = owner_of(orphan[2])
-  orphan[4] = held[worker][executor] == 1 and 1 or 0
-end
-
-local lapsed = redis.call('ZRANGE', leases_key, '-inf', now, 'BYSCORE', 'LIMIT', 0, 100)
-for _, worker in ipairs(lapsed) do
-  if is_gone(worker) and count_held_by(worker, {}) == 0 then
-    redis.call('ZREM', leases_key, worker)
-  end
-end
-return orphans
+return {#lapsed == MAX_LEASES and skip or 0, left_out, orphans}

@@ -1,52 +1,61 @@
 #!lua flags=allow-oom
--- Move due jobs from `delayed` to `pending`.
+-- Move due jobs from `delayed` to `pending`, and mark the queues that have jobs as active.
 --
--- Guarantee: No job moves before it is due. A call stops at `limit` jobs or after 4 MiB, and a
---   broken queue does not hold up the others.
+-- Guarantee: No job moves before it is due, and none is read before it is nearly due. A call stops
+--   at `limit` jobs or at the byte budget, and a broken queue does not hold up the others.
 -- Inputs:
---   queues: names; none means every known queue
+--   queues: names
 --   limit: how many jobs to move at most
+--   horizon_ms: how far ahead to look for the next job
 -- Result: a qwp.store.queues.Promotion, as JSON
 --   now: Unix ms
 --   moved: queue -> how many jobs
 --   problems: queue -> why it could not be used
---   wait: ms until the next job is due, up to a minute; absent if no job is delayed
+--   waits: queue -> ms until its next job is due, if that is within the horizon
 
 local pending_key, delayed_key, runnable_since_key = import('keys')
+local BYTE_BUDGET = import('budget')
 local now = import('clock')
 local APPEND = import('lists')
 local describe_problem = import('problems')
-local or_every_queue = import('queues')
+local mark_active = import('queues')
 local request = import('request')
 local enqueue = import('waiting')
 
-local reply, budget = {now = now, moved = {}, problems = {}}, request.limit
-local bytes = 4 * 1048576
+local reply = {now = now, moved = {}, problems = {}, waits = {}}
+local jobs_left, bytes_left = request.limit, BYTE_BUDGET
+local horizon = (now + request.horizon_ms) / 1000
 
 local function promote(queue)
   local delayed = delayed_key(queue)
-  while true do
+  for _ = 1, redis.call('ZCOUNT', delayed, '-inf', horizon) do
+    if jobs_left <= 0 or bytes_left <= 0 then
+      reply.waits[queue] = redis.call('ZCOUNT', delayed, '-inf', now / 1000) > 0 and 0 or 10
+      break
+    end
     local job, score = unpack(redis.call('ZRANGE', delayed, 0, 0, 'WITHSCORES'))
-    if not job then break end
     local due = math.max(tonumber(score) * 1000, 0)
-    if due > now or budget <= 0 or bytes <= 0 then
-      reply.wait = math.min(reply.wait or 60000, math.max(due - now, 0))
+    bytes_left = bytes_left - #job
+    if due > now then
+      reply.waits[queue] = due - now
       break
     end
     enqueue(queue, job, APPEND, due > 0 and math.floor(due) or now)
     redis.call('ZREM', delayed, job)
-    budget, bytes = budget - 1, bytes - #job
+    jobs_left = jobs_left - 1
     reply.moved[queue] = (reply.moved[queue] or 0) + 1
   end
-  -- A PHP worker takes a job without removing its runnable_since time. Once pending is empty, all
-  -- the times that remain are such leftovers.
-  if redis.call('EXISTS', pending_key(queue)) == 0 then
+  if redis.call('EXISTS', pending_key(queue)) == 1 then
+    mark_active(queue)
+  else
+    -- A PHP worker takes a job without removing its runnable_since time. Once pending is empty, all
+    -- the times that remain are such leftovers.
     redis.call('UNLINK', runnable_since_key(queue))
   end
 end
 
 -- One queue with many due jobs can use up a call's limit, so the clock picks which queue is first.
-local queues = or_every_queue(request.queues)
+local queues = request.queues
 for index = 1, #queues do
   local queue = queues[(now + index) % #queues + 1]
   local ok, failure = pcall(promote, queue)

@@ -15,6 +15,7 @@
 local pending_key, delayed_key, runnable_since_key, unique_jobs_key, sender_key = import('keys')
 local queues_key = import('keys')
 local APPEND, TO_OLDER, from_oldest = import('lists')
+local mark_active = import('queues')
 local request = import('request')
 local fingerprint, schedule = import('waiting')
 
@@ -67,6 +68,7 @@ else
     for index = 3, #ARGV do schedule(queue, ARGV[index], request.delay) end
   else
     redis.call(APPEND, pending_key(queue), unpack(ARGV, 3))
+    mark_active(queue)
   end
   if request.unique_key then
     redis.call('HSET', unique_jobs_key(queue), request.unique_key, first)

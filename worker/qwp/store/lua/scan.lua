@@ -10,6 +10,7 @@
 
 local prefix, queues_key, scan_key = import('keys')
 local now = import('clock')
+local mark_active = import('queues')
 local request = import('request')
 
 local KEYS_PER_STEP, PAUSE_MS, TAKEOVER_MS = 500, 20, 3000
@@ -22,7 +23,7 @@ local function scan(cursor)
     redis.call('SCAN', cursor, 'MATCH', pattern, 'COUNT', KEYS_PER_STEP))
   for _, key in ipairs(keys) do
     local name, kind = string.match(string.sub(key, #start + 1), '^(.+):(%a+)$')
-    if KINDS[kind] then redis.call('SADD', queues_key, name) end
+    if KINDS[kind] and redis.call('SADD', queues_key, name) == 1 then mark_active(name) end
   end
   return next_cursor
 end

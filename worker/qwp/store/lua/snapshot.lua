@@ -12,10 +12,12 @@
 local pending_key, processing_key, failed_key, exhausted_key, delayed_key = import('keys')
 local processed_total_key, failed_total_key, exhausted_total_key = import('keys')
 local runnable_since_key, counters_key, worker_key, paused_key, workers_key = import('keys')
+local owners_key = import('keys')
 local now = import('clock')
 local HEARTBEAT_SHOWN_MS, is_live = import('leases')
 local from_oldest = import('lists')
-local job_counts_by_worker, count_held_by = import('owners')
+local count_orphaned = import('orphaned')
+local count_held_by = import('owners')
 local describe_problem = import('problems')
 local or_every_queue = import('queues')
 local request = import('request')
@@ -55,18 +57,14 @@ local function view_queue(queue)
     exhausted_total = to_count(totals[3]),
     trimmed_total = to_count(counters[1]),
     deleted_total = to_count(counters[2]),
-    owned = 0,
-    orphaned = 0,
+    owned = redis.call('HLEN', owners_key(queue)),
   }
   view.requeue_due = view.failed > 0 and to_count(counters[3]) <= now
   if view.pending > 0 then view.oldest_since = oldest_since(queue) end
   if view.delayed > 0 then
     view.due = redis.call('ZCOUNT', delayed_key(queue), '-inf', now / 1000 + request.due_within)
   end
-  for worker, held in pairs(job_counts_by_worker(queue)) do
-    view.owned = view.owned + held
-    if not is_live(worker) then view.orphaned = view.orphaned + held end
-  end
+  view.orphaned = count_orphaned(queue, view.owned)
   return view
 end
 
@@ -89,7 +87,8 @@ for index = 1, #beats, 2 do
     view.started_at, view.seen_at = started / 1000, beats[index + 1] / 1000
     view.active_at = (active or 0) / 1000
     view.restart_requested = restart ~= false
-    view.live, view.held = is_live(id), count_held_by(id, view.queues)
+    view.live = is_live(id)
+    view.held = count_held_by(id, view.queues, view.live)
     -- cjson would write an empty list as {}, so leave it out.
     for _, list in ipairs({'queues', 'unknown_settings'}) do
       if view[list] and #view[list] == 0 then view[list] = nil end

@@ -25,7 +25,7 @@ end
 for _, worker in ipairs(next(held) and redis.call('ZRANGE', leases_key, 0, -1) or {}) do
   local pod, about, dead = unpack(redis.call('HMGET', worker_key(worker), 'pod', 'about', 'dead'))
   if held[pod] and (dead ~= '1' or is_live(worker)) then
-    held[pod] = held[pod] + count_held_by(worker, cjson.decode(about).queues)
+    held[pod] = held[pod] + count_held_by(worker, cjson.decode(about).queues, is_live(worker))
   end
 end
 return cjson.encode(held)

@@ -1,5 +1,6 @@
--- The queues that a request is about.
-local queues_key = import('keys')
+-- The known queues, and which of them have had jobs lately.
+local queues_key, active_key = import('keys')
+local now = import('clock')
 
 -- Guarantee: A request that names no queue is about every known one.
 -- Inputs:
@@ -9,4 +10,12 @@ local function or_every_queue(names)
   return #names > 0 and names or redis.call('SMEMBERS', queues_key)
 end
 
-export(or_every_queue)
+-- Guarantee: Workers that serve too many queues to watch them all will look at this one soon.
+-- Inputs:
+--   queue: its name
+-- Result: none
+local function mark_active(queue)
+  redis.call('ZADD', active_key, string.format('%d', now), queue)
+end
+
+export(or_every_queue, mark_active)

@@ -1,41 +1,59 @@
 -- Moving jobs that have not succeeded out of `processing`. Successes are in exchange.lua.
-local pending_key, processing_key, owners_key, queues_key = import('keys')
+local pending_key, owners_key, queues_key, held_key, rate_key, worker_key = import('keys')
 local now = import('clock')
 local end_jobs = import('endings')
-local APPEND, PREPEND, TO_OLDER = import('lists')
+local APPEND, PREPEND = import('lists')
 local describe_problem = import('problems')
+local remove_from_processing = import('processing')
+local mark_active = import('queues')
 local add = import('reply')
+local make_token, owner_of = import('tokens')
 local enqueue, schedule = import('waiting')
 
 -- Guarantee: Only a job's owner moves it, and only once. If it raises, the job is still owned.
 -- Inputs:
 --   queue: its name
 --   token: the one under which the job was reserved
---   action: 'retry', 'release' (to the front of `pending`), 'forward' or 'fail'
+--   action: as in qwp.store.exchange.Settlement
 --   body: the job as it is to be written; '' in a release keeps its bytes
 --   delay: for a retry, in seconds
 --   target: for a forward, the other queue's name
 -- Result: whether the token still owned a job
 local function settle(queue, token, action, body, delay, target)
   local owners = owners_key(queue)
+  local worker, _, reserved_at = owner_of(token)
   local job = redis.call('HGET', owners, token)
-  if not job then return false end
+  if not job then
+    redis.call('HDEL', held_key(worker), token)
+    return false
+  end
+  local isolated = action == 'isolate' or action == 'isolate_worker'
 
   -- Scripts don't roll back, so the destination is written first. After it, nothing may fail.
   if action == 'retry' then
     schedule(queue, body, delay)
-  elseif action == 'release' then
+  elseif action == 'release' or action == 'unreserve' then
     enqueue(queue, body ~= '' and body or job, PREPEND, now)
   elseif action == 'forward' then
     redis.call(APPEND, pending_key(target), body)
     redis.call('SADD', queues_key, target)
+    mark_active(target)
+  elseif isolated then
+    -- It stays in `processing`, owned by the supervisor, until isolate.lua gives it a process.
+    local number = redis.call('HINCRBY', worker_key(worker), 'suspects', 1)
+    local waiting = make_token(worker, 0, number, reserved_at, action == 'isolate' and 1 or 0)
+    redis.call('HSET', owners, waiting, job)
+    redis.call('HSET', held_key(worker), waiting, queue)
   elseif action == 'fail' then
     end_jobs(queue, 'failed', {body})
   else
     error('no such settlement: ' .. action)
   end
-  redis.pcall('LREM', processing_key(queue), TO_OLDER, job)
+  if not isolated then remove_from_processing(queue, job, reserved_at) end
+  -- The job has not started, so it does not count towards a rate limit.
+  if isolated or action == 'unreserve' then redis.pcall('LREM', rate_key(queue), 1, reserved_at) end
   redis.call('HDEL', owners, token)
+  redis.call('HDEL', held_key(worker), token)
   return true
 end
 

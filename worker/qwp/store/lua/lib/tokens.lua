@@ -1,5 +1,4 @@
 -- A running job is owned under a token. This is the only Lua that knows a token's format.
-local owners_key = import('keys')
 
 -- Guarantee: qwp.protocol.OwnerToken reads the same five fields back.
 -- Inputs:
@@ -17,24 +16,9 @@ end
 -- Guarantee: It never raises, whatever the token holds.
 -- Inputs:
 --   token: as make_token made it
--- Result: the worker's id and the executor's number, both as text
+-- Result: the worker's id, the executor's number and reserved_at_ms, all as text
 local function owner_of(token)
-  return string.match(token, '^([^:]*):?([^:]*)')
+  return string.match(token, '^([^:]*):?([^:]*):?[^:]*:?([^:]*)')
 end
 
--- Guarantee: It only reads, but reads every token of the queue, so do not call it for each job.
--- Inputs:
---   worker: its id
---   executor: its number within the worker
---   queue: its name
--- Result: the tokens under which that executor owns jobs of the queue
-local function tokens_of(worker, executor, queue)
-  local tokens, wanted = {}, tostring(executor)
-  for _, token in ipairs(redis.call('HKEYS', owners_key(queue))) do
-    local its_worker, its_executor = owner_of(token)
-    if its_worker == worker and its_executor == wanted then tokens[#tokens + 1] = token end
-  end
-  return tokens
-end
-
-export(make_token, owner_of, tokens_of)
+export(make_token, owner_of)

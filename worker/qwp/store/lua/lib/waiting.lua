@@ -2,6 +2,7 @@
 local pending_key, delayed_key, runnable_since_key, unique_jobs_key = import('keys')
 local now = import('clock')
 local APPEND = import('lists')
+local mark_active = import('queues')
 
 -- Guarantee: A large job costs no more than a small one. Only its start and its length are hashed,
 --   which tells jobs apart because the id comes early in the JSON.
@@ -22,6 +23,7 @@ end
 local function enqueue(queue, job, push, since)
   redis.call(push, pending_key(queue), job)
   redis.call('HSET', runnable_since_key(queue), fingerprint(job), since)
+  mark_active(queue)
 end
 
 -- Guarantee: The job waits, even if `delayed` already holds one with the same bytes.
@@ -37,6 +39,7 @@ local function schedule(queue, job, delay)
   while redis.call('ZADD', delayed_key(queue), 'NX', now / 1000 + delay, job) == 0 do
     job = job .. (math.random(2) == 1 and ' ' or '\t')
   end
+  mark_active(queue)
 end
 
 -- Guarantee: If this job holds a unique_key, that key may be pushed again.

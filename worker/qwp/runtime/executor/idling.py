@@ -1,0 +1,58 @@
+"""What an executor does with free slots and no job: watch the queues, or wait for its turn to."""
+
+import math
+from collections.abc import Callable
+from time import monotonic
+from typing import Literal
+
+from qwp.runtime.executor.waiters import QueueWaiters, WatchWaiter
+from qwp.runtime.ipc.messages import ExecutorConfig
+from qwp.store.exchange import Exchange, Reply
+
+# A queue's name says that it holds a job. True says that the executor has been given the watch.
+WakeUp = str | Literal[True] | None
+
+_SHORTEST_WAIT = 0.05
+_POLL_EVERY = 1.0  # nothing wakes an idle executor when a pause or a standby ends
+
+
+class Idling:
+    def __init__(
+        self, config: ExecutorConfig, exchange: Exchange, wake: Callable[[WakeUp], None]
+    ) -> None:
+        settings, member = config.settings, (config.worker, config.executor)
+        self._exchange, self._sleep = exchange, max(settings.sleep, _SHORTEST_WAIT)
+        self._queues = QueueWaiters(settings, wake)
+        self._watch = WatchWaiter(settings, member, lambda: wake(True), lambda: wake(None))
+        self._watching = False
+        self._limit_opens_at = math.inf
+
+    def after(self, reply: Reply) -> float:
+        """Take the place that the reply gives. Returns when to call again, if nothing happens."""
+        if reply.place is None and not self._watching and reply.state == "working":
+            return math.inf  # every slot is busy
+        now = monotonic()
+        if self._limit_opens_at <= now:
+            self._limit_opens_at = math.inf
+        if reply.wait is not None:
+            self._limit_opens_at = min(self._limit_opens_at, now + reply.wait / 1000)
+        if reply.place == "watcher":
+            return min(self.take_watch(), now + self._sleep)
+        if self._watching:
+            self._watching = False
+            self._queues.watch(())
+        if reply.place == "waiting":
+            self._watch.start()
+            return now + self._sleep
+        if reply.state == "standby":
+            return now + min(self._sleep, _POLL_EVERY)
+        return now + _SHORTEST_WAIT if reply.state == "unleased" else math.inf
+
+    def take_watch(self) -> float:
+        """Block on the queues. Returns when to call for what no blocked wait will tell."""
+        rotation = self._exchange.rotation
+        self._watching = True
+        self._queues.watch(rotation.watched())
+        if not rotation.closed:
+            return self._exchange.news_at
+        return min(self._exchange.news_at, self._limit_opens_at, monotonic() + _POLL_EVERY)

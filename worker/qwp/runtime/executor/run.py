@@ -1,0 +1,48 @@
+"""One run of a job in an executor, and what its ending means for the job."""
+
+import asyncio
+from typing import Literal
+
+from qwp import retry
+from qwp.execution import Execution, without_our_frames
+from qwp.runtime import results
+from qwp.runtime.results import JobResult
+from qwp.store.exchange import Settlement
+
+# Why a run is overdue: by its own doing, or perhaps because something else held it up.
+Blame = Literal["own", "unclear"]
+
+
+class Run(Execution, kw_only=True):
+    """An execution in a worker, with its reservation and its timings."""
+
+    token: str
+    slot: int
+    timeout: float
+    wait: float | None  # seconds in the queue, if known
+    started: float = 0.0
+    duration: float = 0.0
+    held_up_before: tuple[float, float] = 0.0, 0.0  # the totals of Stalls when it started
+    task: asyncio.Task[None] | None = None
+    overdue: Blame | None = None
+    cancelled: bool = False  # by us, at its timeout
+    disturbed: bool = False  # its task was cancelled, but not by us
+
+
+def result_of(run: Run, alone: bool, retry_delay: float, now: float) -> JobResult:
+    """`alone` says that the executor runs one job at a time, so no other can be to blame."""
+    job, token = run.job, run.token
+    if run.overdue == "own":
+        result = results.timed_out(token, job, run.timeout, retry_delay, now)
+    elif run.cancelled:
+        result = results.suspected(token, job, "it reached its timeout while it was held up")
+    elif run.error is None:
+        result = JobResult(Settlement(job.queue, token, "done"), job, "success")
+    elif run.disturbed and not alone:
+        result = results.suspected(token, job, "its task was cancelled, perhaps by another job")
+    else:
+        error = without_our_frames(run.error)
+        result = results.from_verdict(token, job, retry.after_error(job, error, retry_delay, now))
+        result.exception = error
+    result.duration, result.wait, result.slot = run.duration, run.wait, run.slot
+    return result

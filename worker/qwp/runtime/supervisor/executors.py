@@ -1,0 +1,139 @@
+"""A worker's executors: starting them, sharing out the slots, and ending those that are stuck."""
+
+import contextlib
+import itertools
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+from qwp.config.settings import Settings
+from qwp.runtime.ipc.messages import Report
+from qwp.runtime.supervisor import capacity, container_memory
+from qwp.runtime.supervisor.executor_process import ExecutorProcess
+from qwp.runtime.supervisor.output import Output
+from qwp.runtime.throttled_log import warn_throttled
+from qwp.store.exchange import Held
+
+log = logging.getLogger("qwp")
+
+_RETRY_START_AFTER = 1.0
+# While the worker's output is stalled, any job that logs is too. So after these many seconds no
+# job is blamed for its timeout, and none is taken.
+_EXCUSE_AFTER, _TAKE_NONE_AFTER = 0.5, 3.0
+
+
+class Executors:
+    def __init__(
+        self,
+        settings: Settings,
+        identity: tuple[str, str],
+        output: Output,
+        on_report: Callable[[Report], None],
+        on_change: Callable[[], None],
+    ) -> None:
+        self._settings, self._identity, self._output = settings, identity, output
+        self._on_report, self._on_change = on_report, on_change
+        self._numbers = itertools.count(1)
+        self._start_from = 0.0
+        self.failed_to_start = False  # the latest executor to get so far never became ready
+        # Until its jobs have been dealt with. Other threads read this, so it is only ever replaced.
+        self.all: list[ExecutorProcess] = []
+        for _ in range(settings.processes):
+            self._start(None)
+
+    @property
+    def alive(self) -> list[ExecutorProcess]:
+        return [executor for executor in self.all if not executor.ended_at]
+
+    def reap(self) -> Iterator[ExecutorProcess]:
+        """Yield those that have just ended."""
+        # As a container's process 1 we inherit the children of killed executors, so wait for any.
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                for executor in self.alive:
+                    if executor.pid == ended[0]:
+                        executor.mark_ended(ended[1])
+                        if not executor.ready:
+                            self._start_from = executor.ended_at + _RETRY_START_AFTER
+                            self.failed_to_start |= executor.crashed
+                        yield executor
+
+    def forget(self, is_finished: Callable[[ExecutorProcess], bool]) -> None:
+        self.all = [executor for executor in self.all if not is_finished(executor)]
+
+    def end_stuck(self, now: float, shutting_down: bool) -> None:
+        output = self._output
+        for executor in self.alive:
+            if executor.killed:
+                continue
+            if output.blocked:
+                executor.kill()
+            elif not executor.ready and now - executor.started_at > self._settings.load_timeout:
+                log.error("killing an executor: %s", self.load_timeout_message)
+                self.failed_to_start = executor.slow_to_load = True
+                executor.kill()
+            elif finding := executor.examine(now, shutting_down, now - output.full_at < 1):
+                if finding.kill:
+                    log.warning("killing an executor: %s", finding.problem)
+                    executor.kill(None if output.stalled_for > _EXCUSE_AFTER else finding)
+                else:
+                    executor.drain(finding.problem)
+
+    @property
+    def load_timeout_message(self) -> str:
+        return f"importing the handlers took over --load-timeout={self._settings.load_timeout:g} s"
+
+    def adjust(self, now: float, suspects: Sequence[Held], may_start: bool) -> bool:
+        """Start what is missing, and share out the slots. Returns whether any was started."""
+        before = len(self.all)
+        may_start = may_start and now >= self._start_from and not self._output.blocked
+        while may_start and self._take_step(suspects):
+            pass
+        alive, stalled_for = self.alive, self._output.stalled_for
+        limits = capacity.slot_limits([each.usage for each in alive], self._demand(suspects))
+        for executor, limit in zip(alive, limits, strict=True):
+            stalled = self._output.stderr_stalled_for > _TAKE_NONE_AFTER
+            executor.allow(0 if stalled else limit, stalled_for > _EXCUSE_AFTER)
+        if any(executor.ready and executor.role == "taking" for executor in alive):
+            self.failed_to_start = False
+        return len(self.all) > before
+
+    def _waiting(self, suspects: Sequence[Held]) -> list[Held]:
+        given = {executor.suspect for executor in self.all}
+        return [suspect for suspect in suspects if suspect not in given]
+
+    def _demand(self, suspects: Sequence[Held]) -> capacity.Demand:
+        settings, waiting = self._settings, self._waiting(suspects)
+        exclusive = any(suspect.owner.exclusive for suspect in waiting)
+        return capacity.Demand(settings.processes, settings.concurrency, len(waiting), exclusive)
+
+    def _take_step(self, suspects: Sequence[Held]) -> bool:
+        alive = self.alive
+        if len(self.all) - len(alive) > self._settings.processes + capacity.MAX_ISOLATED:
+            return False  # executors keep ending while Redis is away
+        taking = [executor for executor in alive if executor.role == "taking"]
+
+        def has_memory() -> bool:
+            others = [executor.pid for executor in alive if executor not in taking]
+            if container_memory.has_room([executor.pid for executor in taking], others):
+                return True
+            warn_throttled("waiting to start an executor", "the container's memory is too full")
+            return False
+
+        step = capacity.next_step([e.usage for e in alive], self._demand(suspects), has_memory)
+        if step == "start":
+            self._start(None)
+        elif step == "isolate":
+            self._start(max(self._waiting(suspects), key=lambda suspect: suspect.owner.exclusive))
+        elif step == "drain one":
+            min(taking, key=lambda each: each.usage.claimed).drain("a suspect needs its memory")
+        elif step == "drain all":
+            for executor in taking:
+                executor.drain("a job that needs the worker to itself")
+        return step is not None
+
+    def _start(self, suspect: Held | None) -> None:
+        callbacks = self._on_report, self._on_change
+        number = next(self._numbers)
+        executor = ExecutorProcess(self._settings, self._identity, number, suspect, *callbacks)
+        self.all = [*self.all, executor]

@@ -1,0 +1,118 @@
+"""Settling the jobs that nobody is running: those of our ended executors, and of lost workers.
+
+Each call settles one batch at most, so that heartbeats go on between batches.
+"""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+
+from qwp.config.settings import Settings
+from qwp.runtime import results
+from qwp.runtime.ipc.messages import Report
+from qwp.runtime.results import JobResult
+from qwp.runtime.supervisor import recovery
+from qwp.runtime.supervisor.executor_process import ExecutorProcess
+from qwp.runtime.throttled_log import warn_about_queues
+from qwp.store import Store
+from qwp.store.exchange import Held
+
+# A job can lose its owner with nothing to tell us: Redis lost writes in a failover, or the job
+# could not be put back at the first try. So search this often regardless.
+_SEARCH_EVERY = 15.0
+_SAMPLED_QUEUES = 32
+
+
+class Reclaim:
+    def __init__(
+        self, settings: Settings, store: Store, worker: str, on_report: Callable[[Report], None]
+    ) -> None:
+        self._settings, self._store, self._worker = settings, store, worker
+        self._on_report = on_report
+        self._search_every = min(settings.lease, _SEARCH_EVERY)
+        self.suspects: list[Held] = []  # handed over by executors, oldest first
+        self.suspects_changed = False
+        self._own_search_at = self._orphan_search_at = 0.0
+        self._lapsed, self._skip = "", 0
+        self._stuck: set[Held] = set()  # could not be put back; tried again at the next search
+
+    def own_jobs(self, executors: Sequence[ExecutorProcess], working: bool, now: float) -> bool:
+        """`now` is Redis's clock. Returns whether there is more to do."""
+        ended = {e.number: e for e in executors if e.ended_at and not e.settled.is_set()}
+        give_up_suspects = not working and bool(self.suspects)
+        if time.monotonic() >= self._own_search_at:
+            self._stuck.clear()
+        elif not (ended or self.suspects_changed or give_up_suspects):
+            return False
+        self.suspects_changed, self._own_search_at = False, 0.0  # 0 until we have the list
+        held = self._store.workers.held(self._worker, list(ended))
+        self._own_search_at = time.monotonic() + self._search_every
+
+        suspects = [job for job in held if job.owner.awaits_isolation]
+        self.suspects = sorted(suspects, key=lambda job: job.owner.call)
+        alive = [
+            each for each in executors if each.number not in ended and not each.settled.is_set()
+        ]
+        attended, given = {0, *(each.number for each in alive)}, {each.suspect for each in alive}
+        unattended = [job for job in held if job.owner.executor not in attended]
+        if not working:
+            unattended += [job for job in suspects if job not in given]
+        endings = {number: executor.ending() for number, executor in ended.items()}
+
+        def decide(job: Held, data: bytes) -> JobResult:
+            if ending := endings.get(job.owner.executor):
+                return recovery.after_executor_ended(ending, job, data, now)
+            return recovery.unchanged(job, data, now)
+
+        if self._settle_batch(unattended, decide):
+            self.suspects_changed = True
+            return True
+        if not working:
+            self.suspects = []
+        for executor in ended.values():
+            executor.settled.set()
+        return False
+
+    def orphans(self, lapsed: str, only_dead: bool, now: float) -> bool:
+        """For the keeper. `lapsed` changes when a lease lapses. Returns whether there is more."""
+        began = time.monotonic()
+        if began >= self._orphan_search_at:
+            self._orphan_search_at = began + self._search_every
+            queues = self._settings.queues or self._store.queues.active()
+            sample = random.sample(queues, min(len(queues), _SAMPLED_QUEUES))
+        elif lapsed and lapsed != self._lapsed:
+            sample = []
+        else:
+            return False
+        self._lapsed = ""  # until we have been through them all
+        found = self._store.workers.orphans(only_dead, self._skip, sample)
+        if time.monotonic() - began > self._settings.lease / 2:
+            return True  # Redis was away during that call, so those workers may be alive
+
+        def decide(job: Held, data: bytes) -> JobResult:
+            return recovery.after_worker_lost(job, data, self._settings.retry_delay, now)
+
+        if found.jobs and not self._stuck.issuperset(found.jobs):
+            self._settle_batch(found.jobs, decide)
+            return True
+        self._skip = found.next_skip
+        if not (found.left_out or found.next_skip):
+            self._lapsed = lapsed
+        return bool(found.next_skip)
+
+    def _settle_batch(self, held: list[Held], decide: Callable[[Held, bytes], JobResult]) -> bool:
+        """Returns whether there are more."""
+        # Each recovered job goes to the front of its queue, so the oldest must be put back last.
+        held = sorted(set(held) - self._stuck, key=lambda job: job.owner.reservation_order)[::-1]
+        if not held:
+            return False
+        bodies = self._store.workers.read(held)
+        read = zip(held, bodies, strict=False)
+        batch = [decide(job, data) for job, data in read if data is not None]
+        reply = self._store.workers.settle([result.settlement for result in batch])
+        self._stuck.update(job for job in held if job.token in reply.stuck)
+        warn_about_queues(reply.problems)
+        self._on_report(results.log_and_report(batch, reply))
+        if trimmed := results.trim_after(batch, reply, self._store):
+            self._on_report(trimmed)
+        return len(bodies) < len(held)

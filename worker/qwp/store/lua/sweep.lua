@@ -1,0 +1,34 @@
+#!lua flags=allow-oom
+-- Look at queues that nobody is watching, for jobs that a bare LPUSH or ZADD has put there.
+--
+-- Guarantee: Each queue that has a pending job, or one due within `horizon_ms`, is marked active.
+--   No job is read, and fifty empty queues take one command.
+-- Inputs:
+--   queues: names
+--   horizon_ms: how far ahead to look for delayed jobs
+--   forget_ms: marks older than this are removed
+-- Result: none
+
+local pending_key, delayed_key, active_key = import('keys')
+local now = import('clock')
+local mark_active = import('queues')
+local request = import('request')
+
+local queues, horizon = request.queues, (now + request.horizon_ms) / 1000
+
+for first = 1, #queues, 50 do
+  local last, keys = math.min(first + 49, #queues), {}
+  for index = first, last do
+    local queue = queues[index]
+    keys[#keys + 1], keys[#keys + 2] = pending_key(queue), delayed_key(queue)
+  end
+  for index = first, redis.call('EXISTS', unpack(keys)) > 0 and last or 0 do
+    local queue = queues[index]
+    -- A `delayed` of the wrong type is marked too, so that promote.lua reports it.
+    if redis.call('EXISTS', pending_key(queue)) == 1
+      or redis.pcall('ZCOUNT', delayed_key(queue), '-inf', horizon) ~= 0 then
+      mark_active(queue)
+    end
+  end
+end
+redis.call('ZREMRANGEBYSCORE', active_key, '-inf', now - request.forget_ms)
