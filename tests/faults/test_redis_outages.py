@@ -179,7 +179,8 @@ def test_a_push_on_a_connection_that_stops_answering_is_queued_once(harness, pro
     assert [job["id"] for job in harness.jobs("pending")] == jobs
 
 
-def test_a_push_to_a_stopped_redis_raises_and_names_it(client, redis_server):
+def test_a_push_to_a_stopped_redis_raises_and_names_it(client, redis_server, monkeypatch):
+    monkeypatch.setattr("qwp.store.pushes._RESEND_FOR_SECONDS", 0.1)
     redis_server.stop()
 
     with pytest.raises(qwp.RedisError, match=f"127.0.0.1:{redis_server.port} is unavailable"):

@@ -14,7 +14,7 @@ from redis import exceptions
 
 from qwp.config.settings import Settings
 from qwp.errors import RedisAuthError, RedisError, RedisUnavailableError
-from qwp.store import address, keys, primary, scripts
+from qwp.store import address, keys, large_commands, primary, scripts
 
 _NOT_THE_PRIMARY = (
     exceptions.ConnectionError,
@@ -104,8 +104,11 @@ class RedisConnection:
     def _send(self, connection: primary.Connection, command: bytes) -> Any:
         idle = self._idle
         try:
-            connection.send_packed_command([command], check_health=False)
-            reply = connection.read_response()
+            if len(command) <= large_commands.CHUNK_BYTES:
+                connection.send_packed_command([command], check_health=False)
+                reply = connection.read_response()
+            else:
+                reply = large_commands.send(connection, command, self._timeout)
         except BaseException:
             connection.disconnect()
             raise

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from qwp.errors import RedisUnavailableError
 from qwp.store.connection import RedisConnection
 
-_RESEND_DELAYS = (0, 0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.5, 0.5)
+_RESEND_DELAYS = (0, 0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)  # the last one repeats
 _RESEND_FOR_SECONDS = 10.0
 
 
@@ -26,15 +26,16 @@ class Pushes:
         request = {"queue": queue, "sender": sender, "call": call, "delay": delay}
         if unique_key is not None:
             request["unique_key"] = unique_key
-        pauses, give_up_at = iter(_RESEND_DELAYS), time.monotonic() + _RESEND_FOR_SECONDS
+        resends, give_up_at = 0, time.monotonic() + _RESEND_FOR_SECONDS
         while True:
             try:
                 duplicate_id: bytes = self._redis.run("push", request, *jobs)
             except RedisUnavailableError:
-                pause = next(pauses, None)
-                if pause is None or time.monotonic() > give_up_at:
+                # Sending a large job can itself take all that time, so resend at least once.
+                if resends and time.monotonic() > give_up_at:
                     raise
-                time.sleep(pause)
+                time.sleep(_RESEND_DELAYS[min(resends, len(_RESEND_DELAYS) - 1)])
+                resends += 1
             else:
                 self._senders.append((pid, sender, call))
                 return duplicate_id.decode()
