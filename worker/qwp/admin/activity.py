@@ -18,22 +18,36 @@ class RunningJob(NamedTuple):
     seconds: float
 
 
-def running_jobs(store: Store, snapshot: Snapshot) -> dict[str, list[RunningJob]]:
+# Queue -> token -> its job, as last read. A token's job never changes, so it is read only once.
+RunningCache = dict[str, dict[str, RunningJob]]
+
+
+def running_jobs(
+    store: Store, snapshot: Snapshot, cache: RunningCache | None = None
+) -> dict[str, list[RunningJob]]:
     """Worker id -> the jobs that it holds, the longest running first."""
     held: dict[str, list[RunningJob]] = defaultdict(list)
+    cache = {} if cache is None else cache
     for queue, view in snapshot.queues.items():
-        for owned in store.workers.running(queue) if view.owned else ():
-            try:
-                found = job.decode(owned.data, queue)
-            except InvalidJobError:
-                continue  # its worker is about to move it to `failed`
-            seconds = max(snapshot.now - owned.owner.reserved_at_ms / 1000, 0.0)
-            held[owned.owner.worker].append(
-                RunningJob(queue, found.id, found.job, found.system_id, found.attempts + 1, seconds)
-            )
+        before, current = cache.get(queue, {}), {}
+        for owned in store.workers.running(queue, without_data=before) if view.owned else ():
+            # The worker of an unreadable job is about to move it to `failed`.
+            if running := before.get(owned.token) or _summary(queue, owned.data):
+                current[owned.token] = running
+                seconds = max(snapshot.now - owned.owner.reserved_at_ms / 1000, 0.0)
+                held[owned.owner.worker].append(running._replace(seconds=seconds))
+        cache[queue] = current
     for jobs in held.values():
         jobs.sort(key=lambda running: -running.seconds)
     return held
+
+
+def _summary(queue: str, data: bytes) -> RunningJob | None:
+    try:
+        found = job.decode(data, queue)
+    except InvalidJobError:
+        return None
+    return RunningJob(queue, found.id, found.job, found.system_id, found.attempts + 1, 0.0)
 
 
 def worker_status(worker: WorkerView) -> str:

@@ -19,7 +19,6 @@ from qwp.store.failed import Kind, Move
 Action = Literal["retry", "delete"]
 
 NO_ERROR = "No error was recorded (a PHP worker records none)"
-_PAGE = 250
 _SUMMARY_LENGTH = 300  # characters of an error that are listed, grouped and searched
 # What differs between failures of one cause: a word, id or address with a digit or an @ in it.
 _VARYING_WORD = re.compile(r"(?<![\w.+-])[A-Za-z_.+-]*+[\d@](?:[\w.:@+-]*\w)?")
@@ -138,19 +137,18 @@ def groups(failures: Iterable[Failure]) -> list[Group]:
 
 def newest_first(store: Store, queue: str, kind: Kind) -> Iterator[bytes]:
     """The entries that are there now, read a page at a time."""
-    end, shifted = store.failed.length(queue, kind), False
-    previous_oldest: list[bytes] = []
+    pages, end = store.failed.pages(queue, kind), store.failed.length(queue, kind)
     seen: set[int] = set()
-    while end:
-        start = max(end - _PAGE, 0)
-        # Also read the oldest entry of the previous page. If another entry is in its position, the
-        # list has shifted because older ones were removed, so skip those that we have seen.
-        page = [entry.data for entry in store.failed.page(queue, kind, start, end - start + 1)]
-        shifted |= bool(previous_oldest) and page[end - start :] != previous_oldest
-        page = page[: end - start]
-        yield from (data for data in reversed(page) if not (shifted and hash(data) in seen))
-        seen.update(map(hash, page))
-        end, previous_oldest = start, page[:1]
+    shifted, previous_oldest = False, None
+    while page := pages.read(0, end, backwards=True):
+        hashes = [hash(entry.data) for entry in page]
+        # An entry that we have seen is a twin, or has shifted because older ones were removed. In
+        # that case the oldest entry of the previous page has left its position too.
+        if not shifted and not seen.isdisjoint(hashes):
+            shifted = [hash(entry.data) for entry in pages.read(end, end + 1)] != [previous_oldest]
+        yield from (entry.data for entry in page if not (shifted and hash(entry.data) in seen))
+        seen.update(hashes)
+        end, previous_oldest = page[-1].position, hashes[-1]
 
 
 def move_for(action: Action, data: bytes) -> Move | None:

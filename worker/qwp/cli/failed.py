@@ -17,6 +17,7 @@ from qwp.cli.output import (
     run_with_progress,
     say,
     say_json,
+    say_json_list,
     table,
 )
 from qwp.cli.queue_names import look_up
@@ -125,17 +126,18 @@ def list_(selection: _Selection, group: bool, as_json: bool) -> None:
         else:
             say(selection.nothing_found())
     elif as_json:
-        say_json([failures.fields(data) for data in itertools.islice(found, limit)])
-    elif not (shown := list(itertools.islice(found, limit or _LISTED))):
-        if wanted.ids:
-            raise QueueError(printable(selection.nothing_found()))
-        say(selection.nothing_found())
+        say_json_list(map(failures.fields, itertools.islice(found, limit)))
     elif wanted.ids:
-        for data in shown:
+        data = None
+        for data in itertools.islice(found, limit or _LISTED):
             _show_whole(data)
+        if data is None:
+            raise QueueError(printable(selection.nothing_found()))
+    elif not (shown := list(map(_row, itertools.islice(found, limit or _LISTED)))):
+        say(selection.nothing_found())
     else:
         headers = "id", "job", "system_id", "attempts", "failed at", "error"
-        click.echo(table(headers, map(_row, shown)))
+        click.echo(table(headers, shown))
         if next(found, None) is not None:
             say(f"These are the newest {len(shown):,}; see --limit and --group.", err=True)
 

@@ -20,6 +20,15 @@ def say_json(value: object) -> None:
     click.echo(json.dumps(value))  # ASCII, so control characters come out escaped
 
 
+def say_json_list(values: Iterable[object]) -> None:
+    """As `say_json`, for values that are too large to hold all at once."""
+    opening = "["
+    for value in values:
+        click.echo(opening + json.dumps(value), nl=False)
+        opening = ", "
+    click.echo("[]" if opening == "[" else "]")
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[str | int]]) -> str:
     """At least one row. Counts go to the right; text stays as it is, even if it is digits."""
     rows = list(rows)

@@ -46,23 +46,27 @@ def reclaim(
     wanted = min(view.ownerless, limit or view.ownerless)
     moved = wanted if dry_run else 0
 
-    def batches() -> Iterator[int]:
+    def steps() -> Iterator[int]:
         nonlocal moved
-        while moved < wanted and (batch := store.queues.ownerless(queue, wanted - moved, True)):
-            moved += len(batch)
-            yield len(batch)
+        # A pass can miss entries that shift as our own jobs end, so repeat until one finds none.
+        before = None
+        while before != moved:
+            before = moved
+            for _ in store.ownerless.find(queue, wanted - moved, reclaim=True):
+                moved += 1
+                yield 1
 
     if wanted and not dry_run:
         if not yes and is_interactive():
             jobs = counted(wanted, "job")
             confirm(f"Any that a PHP worker is still running will run twice. Requeue {jobs}?")
-        run_with_progress(batches(), wanted, "Reclaiming")
+        run_with_progress(steps(), wanted, "Reclaiming")
     if as_json:
         say_json({"queue": queue, "reclaimed": moved, "dry_run": dry_run})
     elif not wanted:
         say(f"{queue} has no ownerless jobs in processing.")
     elif dry_run:
-        oldest = map(failures.read, store.queues.ownerless(queue, min(wanted, _LISTED)))
+        oldest = map(failures.read, store.ownerless.find(queue, min(wanted, _LISTED)))
         if rows := [
             (clip(j.id, 64), clip(j.job, 60), clip(j.system_id or "-", 64)) for j in oldest
         ]:

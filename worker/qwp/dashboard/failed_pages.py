@@ -98,10 +98,10 @@ def listing() -> str | Response:
 @blueprint.get("/job")
 def one_job() -> str:
     query = _ListQuery.from_request()
-    found = current_site().index.fetch(query.queue, query.kind, [request.args["key"]])
+    found = next(current_site().index.fetch(query.queue, query.kind, [request.args["key"]]), None)
     if not found:
         flask.abort(404, f"That job is no longer in {query.kind}: it was retried or deleted.")
-    data = found[0].data
+    data = found.data
     fields = {name: failures.as_text(name, value) for name, value in failures.fields(data).items()}
     failure = failures.read(data)
     return render_template(
@@ -114,10 +114,13 @@ def change_chosen(action: Action) -> Response:
     """Retry or delete the job whose button was pressed, or else the jobs that are checked."""
     site, query = current_site(), _ListQuery.from_request()
     keys = (request.args.getlist("key") or request.form.getlist("key"))[:_PAGE]
-    found = site.index.fetch(query.queue, query.kind, keys)
-    moves = [(entry, move) for entry in found if (move := failures.move_for(action, entry.data))]
-    done = site.store.failed.move_failed(query.queue, query.kind, moves)
-    return _report(query, action, len(set(keys)), done, len(found) - len(moves))
+    done = unreadable = 0
+    for entry in site.index.fetch(query.queue, query.kind, keys):  # singly, as they may be large
+        if move := failures.move_for(action, entry.data):
+            done += site.store.failed.move_failed(query.queue, query.kind, [(entry, move)])
+        else:
+            unreadable += 1
+    return _report(query, action, len(set(keys)), done, unreadable)
 
 
 @blueprint.post("/<any(retry, delete):action>-all")

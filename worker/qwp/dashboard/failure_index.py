@@ -6,19 +6,21 @@ know are as far apart as they were, all between them are unchanged, and are not 
 
 import bisect
 import contextlib
+import itertools
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 
 from qwp.admin import failures
 from qwp.admin.failures import Failure
 from qwp.errors import RedisError
 from qwp.store import Store
-from qwp.store.failed import Entry, Kind
+from qwp.store.failed import Kind
+from qwp.store.pages import Entry, Pages
 
 LIMIT = 250_000  # the newest entries of a list
-_PAGE = 250
+_MAX_SHIFT = 250  # how far from its place an entry is looked for
 _KEEP_SECONDS = 900
 
 
@@ -54,25 +56,23 @@ class FailureIndex:
             cached.listing = _catch_up(
                 cached.listing,
                 self._store.failed.length(queue, kind),
-                lambda start, count: self._store.failed.page(queue, kind, start, count),
+                self._store.failed.pages(queue, kind),
                 self._limit,
             )
             return cached.listing
 
-    def fetch(self, queue: str, kind: Kind, keys: Sequence[str]) -> list[Entry]:
+    def fetch(self, queue: str, kind: Kind, keys: Sequence[str]) -> Iterator[Entry]:
         """Those of these entries that are still there, whole and oldest first."""
-        listing, found = self.current(queue, kind), []
+        listing, pages = self.current(queue, kind), self._store.failed.pages(queue, kind)
+        shift = 0  # how many older entries are known to have left since the listing
         for row_number in sorted(
             {listing.row_numbers[key] for key in keys if key in listing.row_numbers}
         ):
             position, key = listing.skipped + row_number, listing.rows[row_number].key
-            for margin in 0, _PAGE:  # it has shifted if older entries were just removed
-                start = max(position - margin, 0)
-                near = self._store.failed.page(queue, kind, start, position - start + 1)
-                if same := [entry for entry in near if failures.key_of(entry.data) == key]:
-                    found.append(same[-1])
-                    break
-        return found
+            if entry := _find(pages, key, max(position - shift, 0)):
+                if key not in listing.repeated:
+                    shift = position - entry.position
+                yield entry
 
     def preload(self, queue: str, kind: Kind) -> None:
         """Begin the slow first reading of a list that is likely to be asked for."""
@@ -90,18 +90,24 @@ class FailureIndex:
                 del self._cache[name]
 
 
-_Read = Callable[[int, int], list[Entry]]
+def _find(pages: Pages, key: str, position: int) -> Entry | None:
+    """The entry `key`, which is at `position` unless older entries were just removed."""
+    near = itertools.chain(
+        pages.read(position, position + 1),
+        pages.walk(max(position - _MAX_SHIFT, 0), position, backwards=True),
+    )
+    return next((entry for entry in near if failures.key_of(entry.data) == key), None)
 
 
-def _catch_up(old: Listing, length: int, read: _Read, limit: int) -> Listing:
+def _catch_up(old: Listing, length: int, pages: Pages, limit: int) -> Listing:
     # Entries may be removed while we read, which shifts the rest. Reading from the newest end, we
     # may then see an entry twice, but never miss one.
     first_kept, end = max(length - limit, 0), length
     parts: list[Sequence[Failure]] = []
-    while end > first_kept:
-        start = max(end - _PAGE, first_kept)
-        page = [_summary(old, entry.data) for entry in read(start, end - start)]
-        kept = _unchanged_before(old, page[0].key, start, start - first_kept, read) if page else []
+    while entries := pages.read(first_kept, end, backwards=True):
+        start = entries[-1].position
+        page = [_summary(old, entry.data) for entry in reversed(entries)]
+        kept = _unchanged_before(old, page, start, start - first_kept, pages)
         parts += page, kept
         end = start - len(kept)
     rows: list[Failure] = []
@@ -116,9 +122,10 @@ def _summary(old: Listing, data: bytes) -> Failure:
 
 
 def _unchanged_before(
-    old: Listing, key: str, position: int, length: int, read: _Read
+    old: Listing, page: Sequence[Failure], position: int, length: int, pages: Pages
 ) -> Sequence[Failure]:
-    """Up to `length` old rows just before the entry `key` (now at `position`) that remain."""
+    """Up to `length` old rows just before `page` (now at `position`) that remain."""
+    key, step = page[0].key, len(page)
     if key not in old.row_numbers or key in old.repeated:
         return []
     row_number = old.row_numbers[key]
@@ -126,11 +133,12 @@ def _unchanged_before(
 
     def differs_at(distance: int) -> bool:
         expected = old.rows[row_number - distance].key
-        found = [failures.key_of(entry.data) for entry in read(position - distance, 1)]
+        at = position - distance
+        found = [failures.key_of(entry.data) for entry in pages.read(at, at + 1)]
         return found != [expected] or expected in old.repeated
 
-    if length < _PAGE or differs_at(_PAGE):  # reading a page is cheaper than searching
+    if length < step or differs_at(step):  # reading a page is cheaper than searching
         return []
     if differs_at(length):
-        length = bisect.bisect_left(range(length), True, _PAGE + 1, key=differs_at) - 1
+        length = bisect.bisect_left(range(length), True, step + 1, key=differs_at) - 1
     return old.rows[row_number - length : row_number]

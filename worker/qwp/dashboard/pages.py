@@ -55,11 +55,10 @@ def queue() -> str:
     view = snapshot.queues[name]
     pending, delayed = [], []
     if not view.error:
-        left, right = store.queues.pending_ends(name, _WAITING_SHOWN)
-        for data in right[::-1] if site.settings.push_side == "left" else left:
-            pending.append(_waiting(data, None))
-        delayed = [_waiting(*entry) for entry in store.queues.delayed(name, _WAITING_SHOWN)]
-    running = itertools.chain(*activity.running_jobs(store, snapshot).values())
+        waiting = store.queues.waiting
+        pending = [_waiting(e.data, None) for e in waiting(name, "pending", _WAITING_SHOWN)]
+        delayed = [_waiting(e.data, e.score) for e in waiting(name, "delayed", _WAITING_SHOWN)]
+    running = itertools.chain(*activity.running_jobs(store, snapshot, site.running).values())
     return render_template(
         "queue.html",
         snapshot=snapshot,
@@ -97,7 +96,7 @@ def set_paused(action: str) -> Response:
 def workers() -> str:
     store = current_site().store
     snapshot = store.snapshot()
-    running = activity.running_jobs(store, snapshot)
+    running = activity.running_jobs(store, snapshot, current_site().running)
     return render_template("workers.html", snapshot=snapshot, running=running)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import flask
 from werkzeug import Response
 
+from qwp.admin.activity import RunningCache
 from qwp.admin.display import clip
 from qwp.config.settings import Settings
 from qwp.dashboard.failure_index import FailureIndex
@@ -25,6 +26,7 @@ class Site:
         self.store = Store(settings)
         self.history = ThroughputHistory()
         self.index = FailureIndex(self.store)
+        self.running: RunningCache = {}
 
     def start_watching(self) -> None:
         threading.Thread(target=self._watch, name="watch", daemon=True).start()

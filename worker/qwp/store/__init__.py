@@ -2,19 +2,16 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from qwp.config.settings import Settings
-from qwp.job import as_timestamp
 from qwp.protocol import Snapshot
 from qwp.store.connection import RedisConnection
 from qwp.store.exchange import Exchange
 from qwp.store.failed import Failed
+from qwp.store.ownerless import Ownerless
 from qwp.store.pushes import Pushes
 from qwp.store.queues import Queues
+from qwp.store.snapshots import Snapshots
 from qwp.store.workers import Workers
-
-_decode_snapshot = msgspec.json.Decoder(Snapshot).decode
 
 
 class Store:
@@ -27,6 +24,8 @@ class Store:
         self.queues = Queues(redis)
         self.workers = Workers(redis)
         self.failed = Failed(redis)
+        self.ownerless = Ownerless(redis)
+        self._snapshots = Snapshots(redis)
 
     def exchange(self, worker: str, executor: int) -> Exchange:
         return Exchange(self._redis, worker, executor)
@@ -35,14 +34,7 @@ class Store:
         self, queues: Sequence[str] = (), due_within: float = 0.0, pool: str | None = None
     ) -> Snapshot:
         """These queues, or every known one, and the workers of `pool`, or all of them."""
-        request: dict[str, object] = {"queues": queues, "due_within": due_within}
-        if pool is not None:
-            request["pool"] = pool
-        snapshot = _decode_snapshot(self._redis.run("snapshot", request).decode(errors="replace"))
-        for queue in snapshot.queues.values():
-            if queue.pending and (since := as_timestamp(queue.oldest_since)):
-                queue.oldest_wait = max(snapshot.now - since, 0.0)
-        return snapshot
+        return self._snapshots.take(queues or self.queues.known(), due_within, pool)
 
     def server_info(self) -> dict[str, str]:
         """The fields of INFO. Hosted services often disable CONFIG, but allow this."""

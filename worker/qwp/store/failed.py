@@ -1,19 +1,16 @@
 """The `failed` and `exhausted` lists: reading them, and moving entries out in bounded batches."""
 
-import itertools
+import bisect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from qwp.store.connection import RedisConnection
+from qwp.store.pages import BYTE_BUDGET, PAGE, Entry, Pages
+from qwp.store.queues import Queues
 
 Kind = Literal["failed", "exhausted"]
 
-_BATCH = 200
-
-
-class Entry(NamedTuple):
-    position: int  # how many older entries there were when it was read
-    data: bytes
+_QUEUES_PER_CALL = 250
 
 
 class Move(NamedTuple):
@@ -31,25 +28,24 @@ class Failed:
     def length(self, queue: str, kind: Kind) -> int:
         return int(self._redis.call("LLEN", self._redis.key(kind, queue)))
 
+    def pages(self, queue: str, kind: Kind) -> Pages:
+        return Pages(self._redis, queue, kind)
+
     def page(self, queue: str, kind: Kind, start: int, count: int) -> list[Entry]:
-        """Up to `count` entries, oldest first, after the `start` oldest."""
-        key, last = self._redis.key(kind, queue), start + count - 1
-        if count <= 0:
-            return []
-        if self._redis.settings.push_side == "left":
-            entries = self._redis.call("LRANGE", key, -1 - last, -1 - start)[::-1]
-        else:
-            entries = self._redis.call("LRANGE", key, start, last)
-        return [Entry(position, data) for position, data in enumerate(entries, start)]
+        """Up to `count` entries, oldest first, after the `start` oldest. Fewer if they are big."""
+        return self.pages(queue, kind).read(start, start + count)
 
     def move_failed(self, queue: str, kind: Kind, moves: Sequence[tuple[Entry, Move]]) -> int:
-        """Apply one batch of moves, oldest first. Returns how many entries were still there."""
-        if not moves:
-            return 0
-        plan = [(entry.position, move.action, move.delay) for entry, move in moves]
-        bodies = [body for entry, move in moves for body in (entry.data, move.body)]
-        request = {"queue": queue, "kind": kind, "moves": plan}
-        return int(self._redis.run("move_failed", request, *bodies))
+        """Apply moves, oldest first. Returns how many entries were still there."""
+        total = 0
+        while batch := _first_batch(moves):
+            # Each entry that an earlier batch took out has brought these nearer the old end.
+            plan = [(max(e.position - total, 0), move.action, move.delay) for e, move in batch]
+            bodies = [body for entry, move in batch for body in (entry.data, move.body)]
+            request = {"queue": queue, "kind": kind, "moves": plan}
+            moved, tried = self._redis.run("move_failed", request, *bodies)
+            total, moves = total + moved, moves[tried:]
+        return total
 
     def sweep(
         self,
@@ -63,20 +59,16 @@ class Failed:
         Yields (read, moved) for each batch. Others may take entries out meanwhile. Entries that
         arrive during the walk are left alone, so it ends even if the retried jobs fail again.
         """
+        pages = self.pages(queue, kind)
         unread, start = self.length(queue, kind), 0
         allowed = unread if limit is None else limit
-        end = 0 if self._redis.settings.push_side == "left" else -1
-        newest = self._redis.call("LINDEX", self._redis.key(kind, queue), end)
+        newest = {hash(entry.data) for entry in pages.read(0, unread, backwards=True, limit=1)}
         kept: set[int] = set()  # the hashes of the entries before `start`
-        while (
-            allowed and unread and (entries := self._next_batch(queue, kind, start, kept)[:unread])
-        ):
+        while allowed and unread and (entries := _next_batch(pages, start, kept)[:unread]):
             # If others have removed entries, reading `unread` more would reach ones that arrived
             # during the walk. So stop at the entry that was newest when it began.
-            count = next((n for n, entry in enumerate(entries, 1) if entry.data == newest), unread)
-            if count < unread and not self._occurs_again(
-                queue, kind, entries[count - 1], unread - count
-            ):
+            count = next((n for n, e in enumerate(entries, 1) if hash(e.data) in newest), unread)
+            if count < unread and not _occurs_again(pages, entries[count - 1], unread - count):
                 entries, unread = entries[:count], count
             moves: list[tuple[Entry, Move]] = []
             for entry in entries:
@@ -89,35 +81,52 @@ class Failed:
             start = entries[-1].position + 1 - len(moves)
             unread, allowed = unread - len(entries), allowed - len(moves)
             yield len(entries), moved
-
-    def _next_batch(self, queue: str, kind: Kind, start: int, kept: set[int]) -> list[Entry]:
-        """The entries after those that the walk has kept in the list.
-
-        They begin at `start`, unless others have removed kept ones: then we step back to find them.
-        """
-
-        def is_kept(entry: Entry) -> bool:
-            return entry.position < start and hash(entry.data) in kept
-
-        first = max(start - 1, 0)
-        while True:
-            entries = self.page(queue, kind, first, _BATCH)
-            if first == 0 or (entries and is_kept(entries[0])):
-                # Identical entries can make a whole batch look kept. Its last one is new even so.
-                return list(itertools.dropwhile(is_kept, entries)) or entries[_BATCH - 1 :]
-            first = max(first - _BATCH // 2, 0)
-
-    def _occurs_again(self, queue: str, kind: Kind, entry: Entry, within: int) -> bool:
-        """Whether one of the next `within` entries has the same bytes."""
-        end = entry.position + 1 + within
-        return any(
-            later.data == entry.data
-            for start in reversed(range(entry.position + 1, end, _BATCH))
-            for later in self.page(queue, kind, start, min(_BATCH, end - start))
-        )
+            del entries, moves  # free these jobs before reading the next
 
     def claim_cycle(self, queues: Sequence[str], every: float) -> tuple[list[str], float]:
         """The queues whose requeue cycle is now ours, and the seconds until the next."""
-        request = {"queues": queues, "interval_ms": max(int(every * 1000), 1)}
-        wait, *claimed = self._redis.run("claim_requeue", request)
-        return [queue.decode(errors="replace") for queue in claimed], wait / 1000
+        queues = queues or Queues(self._redis).known()
+        interval_ms = max(int(every * 1000), 1)
+        claimed, wait_ms = [], interval_ms
+        for start in range(0, len(queues), _QUEUES_PER_CALL):
+            names = queues[start : start + _QUEUES_PER_CALL]
+            request = {"queues": names, "interval_ms": interval_ms}
+            soonest_ms, *ours = self._redis.run("claim_requeue", request)
+            claimed += [queue.decode() for queue in ours]
+            wait_ms = min(wait_ms, soonest_ms)
+        return claimed, wait_ms / 1000
+
+
+def _first_batch(moves: Sequence[tuple[Entry, Move]]) -> Sequence[tuple[Entry, Move]]:
+    """As many moves as fit in the byte budget, and at least one."""
+    size = 0
+    for count, (entry, move) in enumerate(moves[:PAGE]):
+        size += len(entry.data) + len(move.body)
+        if count and size > BYTE_BUDGET:
+            return moves[:count]
+    return moves[:PAGE]
+
+
+def _next_batch(pages: Pages, start: int, kept: set[int]) -> list[Entry]:
+    """The entries after those that a sweep has kept in the list.
+
+    They begin at `start`, unless others have removed kept ones: then we search for where they do.
+    """
+
+    def is_past_the_kept(position: int) -> bool:
+        return not any(hash(entry.data) in kept for entry in pages.read(position, position + 1))
+
+    while True:
+        entries = pages.read(start, start + PAGE)
+        # Entries only ever shift towards the old end. So if a kept one is still just before
+        # `start` now, nothing had shifted when the page was read.
+        if start == 0 or not is_past_the_kept(start - 1):
+            return entries
+        start = bisect.bisect_left(range(start - 1), True, key=is_past_the_kept)
+
+
+def _occurs_again(pages: Pages, entry: Entry, within: int) -> bool:
+    """Whether one of the next `within` entries has the same bytes."""
+    after = entry.position + 1
+    later = pages.walk(after, after + within, backwards=True)
+    return any(other.data == entry.data for other in later)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from qwp.config.settings import Settings
 from qwp.errors import RedisError
 from qwp.store.connection import RedisConnection
+from qwp.store.pages import Pages
 
-_PAGE = 250
 _SCAN_STEPS = 200
 _QUEUE_KEY = re.compile(rb"(.*?)queue:.+:(?:pending|processing|failed|exhausted|delayed)", re.S)
 
@@ -18,21 +18,19 @@ class Inspector:
 
     def pending(self, queue: str, limit: int) -> Iterator[bytes]:
         """Entries from left to right. If there are over `limit`, only those nearest each end."""
-        key = self._redis.key("pending", queue)
-        length = self._redis.call("LLEN", key)
-        half = limit // 2
-        for first, end in (
-            [(0, length)] if length <= limit else [(0, half), (length - half, length)]
-        ):
-            for start in range(first, end, _PAGE):
-                yield from self._redis.call("LRANGE", key, start, min(start + _PAGE, end) - 1)
+        length, half = self._redis.call("LLEN", self._redis.key("pending", queue)), limit // 2
+        spans = [(0, length)] if length <= limit else [(0, half), (length - half, length)]
+        pages = Pages(self._redis, queue, "pending")
+        newest_first = self._redis.settings.push_side == "left"
+        for start, stop in reversed(spans) if newest_first else spans:
+            yield from (entry.data for entry in pages.walk(start, stop, newest_first))
 
     def delayed(self, queue: str, limit: int) -> Iterator[tuple[bytes, float]]:
         """Entries and their scores, highest first, so that scores in milliseconds come first."""
-        key = self._redis.key("delayed", queue)
-        for start in range(0, min(self._redis.call("ZCARD", key), limit), _PAGE):
-            flat = self._redis.call("ZRANGE", key, start, start + _PAGE - 1, "REV", "WITHSCORES")
-            yield from zip(flat[::2], map(float, flat[1::2]), strict=True)
+        length = self._redis.call("ZCARD", self._redis.key("delayed", queue))
+        pages = Pages(self._redis, queue, "delayed")
+        for entry in pages.walk(max(length - limit, 0), length, backwards=True):
+            yield entry.data, entry.score
 
     def prefixes(self) -> list[str]:
         """The prefixes of whatever looks like a queue among the first 200,000 keys or so."""

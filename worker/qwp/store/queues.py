@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -11,6 +11,7 @@ import msgspec
 from qwp import job
 from qwp.errors import InvalidJobError
 from qwp.store.connection import RedisConnection
+from qwp.store.pages import Entry, Pages
 
 log = logging.getLogger("qwp")
 
@@ -31,11 +32,14 @@ class Queues:
 
     def known(self) -> list[str]:
         """The known queues. One that only PHP has pushed to is known once a scan has found it."""
-        names = []
-        for name in self._redis.call("SMEMBERS", self._redis.key("queues")):
-            with contextlib.suppress(UnicodeDecodeError):  # no JSON job can name such a queue
-                names.append(name.decode())
-        return sorted(names)
+        key, names, cursor = self._redis.key("queues"), set(), 0
+        while True:
+            following, found = self._redis.call("SSCAN", key, cursor, "COUNT", 1000)
+            for name in found:
+                with contextlib.suppress(UnicodeDecodeError):  # no JSON job can name such a queue
+                    names.add(name.decode())
+            if not (cursor := int(following)):
+                return sorted(names)
 
     def scan_step(self) -> float:
         """Take a step of the scan that all callers share. Returns the seconds until the next."""
@@ -62,22 +66,11 @@ class Queues:
         key = self._redis.key("pending", queue)
         return self._redis.call("BLMOVE", key, key, "RIGHT", "RIGHT", seconds) is not None
 
-    def ownerless(self, queue: str, limit: int = _BATCH, reclaim: bool = False) -> list[bytes]:
-        """The oldest entries of `processing` that no worker of ours owns; a batch at most."""
-        request = {"queue": queue, "limit": min(limit, _BATCH), "reclaim": reclaim}
-        return list(self._redis.run("ownerless", request))
-
-    def pending_ends(self, queue: str, count: int) -> tuple[list[bytes], list[bytes]]:
-        """Up to `count` entries from the left of `pending`, and from its right, in list order."""
-        key = self._redis.key("pending", queue)
-        left = self._redis.call("LRANGE", key, 0, count - 1)
-        return left, self._redis.call("LRANGE", key, -count, -1)
-
-    def delayed(self, queue: str, count: int) -> list[tuple[bytes, float]]:
-        """The `count` entries of `delayed` with the lowest scores."""
-        key = self._redis.key("delayed", queue)
-        flat = self._redis.call("ZRANGE", key, 0, count - 1, "WITHSCORES")
-        return list(zip(flat[::2], map(float, flat[1::2]), strict=True))
+    def waiting(
+        self, queue: str, kind: Literal["pending", "delayed"], count: int
+    ) -> Iterator[Entry]:
+        """The `count` entries that are next to leave."""
+        return Pages(self._redis, queue, kind).walk(0, count)
 
     def total(self, queue: str, counter: Literal["processed", "failed", "exhausted"]) -> int:
         return job.as_int(self._redis.call("GET", self._redis.key(f"{counter}_total", queue)), 0)

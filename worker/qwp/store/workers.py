@@ -77,11 +77,17 @@ class Workers:
     def settle(self, settlements: Sequence[Settlement]) -> Reply:
         return read_reply(self._redis.run("settle", {"settlements": settlements}))
 
-    def running(self, queue: str) -> list[Owned]:
-        flat = self._redis.call("HGETALL", self._redis.key("owners", queue))
-        return [
-            Owned(queue, t.decode(), data) for t, data in zip(flat[::2], flat[1::2], strict=True)
-        ]
+    def running(self, queue: str, without_data: Iterable[str] = ()) -> Iterable[Owned]:
+        """The queue's owned jobs, a batch at a time. Those with these tokens come unread."""
+        tokens = {t.decode() for t in self._redis.call("HKEYS", self._redis.key("owners", queue))}
+        yield from (Owned(queue, token, b"") for token in tokens.intersection(without_data))
+        unread = list(tokens.difference(without_data))
+        while unread:
+            jobs = self._redis.run("running", {"queue": queue, "tokens": unread[:250]})
+            for token, data in zip(unread, jobs, strict=False):
+                if data is not None:
+                    yield Owned(queue, token, data)
+            del unread[: len(jobs)]
 
     def restart(self, worker: str = "") -> int:
         """Ask one worker, by id or name, or all to restart. Returns how many were live."""

@@ -3,17 +3,16 @@
 --
 -- Guarantee: However many workers ask, one at most gets a queue's cycle in each interval.
 -- Inputs:
---   queues: names; none means every known queue
+--   queues: names
 --   interval_ms: from one cycle to the next
 -- Result: {ms until the next cycle, name of a claimed queue...}
 
 local counters_key = import('keys')
 local now = import('clock')
-local or_every_queue = import('queues')
 local request = import('request')
 
 local result = {request.interval_ms}
-for _, queue in ipairs(or_every_queue(request.queues)) do
+for _, queue in ipairs(request.queues) do
   local wait = tonumber(redis.call('HGET', counters_key(queue), 'requeue_at') or 0) - now
   if wait <= 0 or wait > request.interval_ms then
     redis.call('HSET', counters_key(queue), 'requeue_at', now + request.interval_ms)

@@ -2,7 +2,8 @@
 -- Take entries out of `failed` or `exhausted`: to retry, to exhaust or to delete them.
 --
 -- Guarantee: An entry moves only if it is still in the list, so two callers cannot both move it. If
---   a destination cannot be written, that entry and the later ones stay.
+--   a destination cannot be written, that entry and the later ones stay. It stops early if
+--   looking for entries that have shifted uses up the byte budget.
 -- Inputs:
 --   queue: its name
 --   kind: the list, 'failed' or 'exhausted'
@@ -11,9 +12,10 @@
 --     action: 'retry', 'exhaust' or 'delete'
 --     delay: for a retry, in seconds
 --   bodies: two for each move: the entry as it was read, and for a retry the job to write
--- Result: how many entries were moved
+-- Result: {how many entries were moved, how many of the moves were tried}
 
 local failed_key, exhausted_key = import('keys')
+local BYTE_BUDGET = import('budget')
 local now = import('clock')
 local end_jobs = import('endings')
 local TO_OLDER, from_oldest = import('lists')
@@ -23,13 +25,16 @@ local schedule = import('waiting')
 local queue = request.queue
 local list = request.kind == 'failed' and failed_key(queue) or exhausted_key(queue)
 local TOMBSTONE = 'qwp:moved:' .. now
-local moved, shift = 0, 0
+local SEARCH_COST = 16 -- passing an entry in a search takes about as long as reading so many bytes
+local moved, tried, shift, bytes_left = 0, 0, 0, BYTE_BUDGET
 
 -- Others may have removed older entries since this one was read, which brings it nearer the old
 -- end. `shift` remembers by how much, so that the following entries are found without a search.
 local function locate(position, entry)
   local index = from_oldest(math.max(position - shift, 0))
-  if redis.call('LINDEX', list, index) == entry then return index end
+  local found = redis.call('LINDEX', list, index)
+  if found == entry then return index end
+  bytes_left = bytes_left - #(found or '') - SEARCH_COST * position
   index = redis.call('LPOS', list, entry, 'RANK', -TO_OLDER, 'MAXLEN', position + 1)
   if index then
     shift = position - (TO_OLDER == 1 and redis.call('LLEN', list) - 1 - index or index)
@@ -52,10 +57,12 @@ end
 local ok, failure = pcall(function()
   for number, each in ipairs(request.moves) do
     move(each[1], each[2], each[3], ARGV[2 * number + 1], ARGV[2 * number + 2])
+    tried = number
+    if bytes_left <= 0 then break end
   end
 end)
 -- An LREM for each entry would walk the list each time, so moved entries were overwritten with a
 -- tombstone, and one LREM removes them all.
 if moved > 0 then redis.call('LREM', list, -TO_OLDER * moved, TOMBSTONE) end
 if not ok then error(failure) end
-return moved
+return {moved, tried}

@@ -14,6 +14,7 @@
 
 local pending_key, delayed_key, runnable_since_key, unique_jobs_key, sender_key = import('keys')
 local queues_key = import('keys')
+local BYTE_BUDGET = import('budget')
 local APPEND, TO_OLDER, from_oldest = import('lists')
 local request = import('request')
 local fingerprint, schedule = import('waiting')
@@ -37,9 +38,12 @@ end
 -- Jobs leave oldest first, so a job that joined after those at the front is still in the list.
 -- A job that PHP has put back keeps its old created_at, so ten are compared instead of one.
 local function is_behind_the_front(job)
-  local joined = joined_at(job)
+  local joined, bytes_left = joined_at(job), BYTE_BUDGET - #job
   for position = 0, 9 do
-    local ahead = joined_at(redis.call('LINDEX', pending_key(queue), from_oldest(position)))
+    if bytes_left <= 0 then return false end
+    local other = redis.call('LINDEX', pending_key(queue), from_oldest(position))
+    local ahead = joined_at(other)
+    bytes_left = bytes_left - #other
     if not (joined and ahead and ahead < joined) then return false end
   end
   return true
@@ -59,7 +63,8 @@ end
 local duplicate = request.unique_key
   and redis.call('HGET', unique_jobs_key(queue), request.unique_key)
 if duplicate and still_waits(duplicate) then
-  reply = cjson.decode(duplicate).id
+  -- Our producers write the id just after the key, so the payload need not be parsed.
+  reply = string.match(duplicate, '","id":"(%x+)"') or cjson.decode(duplicate).id
 else
   reply = ''
   redis.call('SADD', queues_key, queue)

@@ -1,28 +1,35 @@
 #!lua flags=allow-oom
--- The state of queues and workers at one instant.
+-- The state of some queues, and of the workers, at one instant.
 --
 -- Guarantee: It writes nothing, and a broken queue does not hide the others. A replica's counts may
 --   be stale, so the script is not flagged no-writes, which makes a replica refuse it.
+--   Once the jobs that it has read use up the byte budget, it leaves out the remaining queues and
+--   the workers.
 -- Inputs:
---   queues: names; none means every known queue
+--   queues: names
 --   due_within: seconds; a delayed job that is due so soon counts as `due`
+--   large_heads: queue -> what an earlier call gave for it in `large_heads`
+--   workers: whether to list the workers
 --   pool: optional; list only this pool's workers
--- Result: a qwp.protocol.Snapshot, as JSON
+-- Result: a qwp.protocol.Snapshot, as JSON. If a queue's oldest pending job is large, also:
+--   large_heads: queue -> a record that spares the next call from reading that job
 
 local pending_key, processing_key, failed_key, exhausted_key, delayed_key = import('keys')
 local processed_total_key, failed_total_key, exhausted_total_key = import('keys')
 local runnable_since_key, counters_key, worker_key, paused_key, workers_key = import('keys')
+local BYTE_BUDGET = import('budget')
 local now = import('clock')
 local HEARTBEAT_SHOWN_MS, is_live = import('leases')
 local from_oldest = import('lists')
 local job_counts_by_worker, count_held_by = import('owners')
 local describe_problem = import('problems')
-local or_every_queue = import('queues')
 local request = import('request')
 local fingerprint = import('waiting')
 
-local function oldest_since(queue)
-  local job = redis.call('LINDEX', pending_key(queue), from_oldest(0))
+local LARGE_BYTES, REREAD_MS = 65536, 30000
+local bytes_left, large_heads = BYTE_BUDGET, nil
+
+local function waiting_since(queue, job)
   local since = redis.call('HGET', runnable_since_key(queue), fingerprint(job))
   if since then return since / 1000 end
   if #job > 1048576 then return nil end -- not worth parsing every second
@@ -31,6 +38,26 @@ local function oldest_since(queue)
   -- A producer may have written NaN or infinity, which cjson refuses to encode. As a number, that
   -- would fail the whole snapshot, so it is sent as text.
   return created and string.match(tostring(created), '^[%w :.+-]+$') or nil
+end
+
+-- Redis cannot give part of an entry, and reading 10 MB takes it tens of milliseconds. So a large
+-- job is taken to be the oldest still, for a while, if the counts show no sign that one has left.
+local function oldest_since(queue, view)
+  local counts = table.concat({
+    view.processing, view.processed_total, view.failed_total, view.trimmed_total,
+    view.deleted_total}, ' ')
+  local head = request.large_heads[queue]
+  local unchanged = head and head.counts == counts and head.pending <= view.pending
+  if not (unchanged and math.abs(now - head.read_at) < REREAD_MS) then
+    local job = redis.call('LINDEX', pending_key(queue), from_oldest(0))
+    bytes_left = bytes_left - #job
+    if #job < LARGE_BYTES then return waiting_since(queue, job) end
+    head = {since = waiting_since(queue, job), counts = counts, read_at = now}
+  end
+  head.pending = view.pending
+  large_heads = large_heads or {}
+  large_heads[queue] = head
+  return head.since
 end
 
 -- A counter may hold anything, and cjson writes 1e14 and above with an exponent. Such ones read 0.
@@ -59,7 +86,7 @@ local function view_queue(queue)
     orphaned = 0,
   }
   view.requeue_due = view.failed > 0 and to_count(counters[3]) <= now
-  if view.pending > 0 then view.oldest_since = oldest_since(queue) end
+  if view.pending > 0 then view.oldest_since = oldest_since(queue, view) end
   if view.delayed > 0 then
     view.due = redis.call('ZCOUNT', delayed_key(queue), '-inf', now / 1000 + request.due_within)
   end
@@ -70,14 +97,18 @@ local function view_queue(queue)
   return view
 end
 
-local queues = {}
-for _, queue in ipairs(or_every_queue(request.queues)) do
+local queues, list_workers = {}, request.workers
+for _, queue in ipairs(request.queues) do
+  if bytes_left <= 0 then
+    list_workers = false
+    break
+  end
   local ok, view = pcall(view_queue, queue)
   queues[queue] = ok and view or {error = describe_problem(queue, view)}
 end
 
 local workers = {}
-local beats = redis.call(
+local beats = not list_workers and {} or redis.call(
   'ZRANGE', workers_key, now - HEARTBEAT_SHOWN_MS, '+inf', 'BYSCORE', 'WITHSCORES')
 for index = 1, #beats, 2 do
   local id = beats[index]
@@ -97,4 +128,5 @@ for index = 1, #beats, 2 do
     workers[id] = view
   end
 end
-return cjson.encode({now = now / 1000, queues = queues, workers = workers})
+return cjson.encode(
+  {now = now / 1000, queues = queues, workers = workers, large_heads = large_heads})

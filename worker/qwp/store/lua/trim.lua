@@ -16,6 +16,7 @@
 
 local pending_key, failed_key, exhausted_key, delayed_key, runnable_since_key = import('keys')
 local counters_key = import('keys')
+local BYTE_BUDGET = import('budget')
 local end_jobs = import('endings')
 local OLDEST, from_oldest = import('lists')
 local add = import('reply')
@@ -23,7 +24,7 @@ local request = import('request')
 local fingerprint, free_unique_key = import('waiting')
 
 local queue, reply, result = request.queue, {}, {''}
-local jobs_left, bytes_left = 500, 4 * 1048576
+local jobs_left, bytes_left = 500, BYTE_BUDGET
 local unfinished = {}
 for _, kind in ipairs(request.unfinished) do unfinished[kind] = true end
 

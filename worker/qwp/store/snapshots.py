@@ -1,0 +1,61 @@
+"""Taking a snapshot in calls that are each short, however many queues there are."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from qwp.job import as_timestamp
+from qwp.protocol import QueueView, Snapshot
+from qwp.store.connection import RedisConnection
+
+_QUEUES_PER_CALL = 100  # about two milliseconds of Redis's time
+
+
+class _Part(Snapshot):
+    large_heads: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
+
+
+_decode = msgspec.json.Decoder(_Part).decode
+
+
+class Snapshots:
+    def __init__(self, redis: RedisConnection) -> None:
+        self._redis = redis
+        self._large_heads: dict[str, Any] = {}  # what the script asks us to hand back to it
+
+    def take(self, queues: Sequence[str], due_within: float, pool: str | None) -> Snapshot:
+        """Each queue is seen at one instant.
+
+        The workers come with the last queues, so a job that starts meanwhile may be seen both as
+        pending and as held, but not as neither.
+        """
+        unread = list(dict.fromkeys(queues))
+        views: dict[str, QueueView] = {}
+        while True:
+            names = unread[:_QUEUES_PER_CALL]
+            part = self._read(names, due_within, pool, workers=len(names) == len(unread))
+            views |= part.queues
+            del unread[: len(part.queues)]
+            if not unread:
+                break
+        for view in views.values():
+            if view.pending and (since := as_timestamp(view.oldest_since)):
+                view.oldest_wait = max(part.now - since, 0.0)
+        return Snapshot(part.now, views, part.workers)
+
+    def _read(self, names: list[str], due_within: float, pool: str | None, workers: bool) -> _Part:
+        heads = {name: head for name in names if (head := self._large_heads.get(name))}
+        request = {
+            "queues": names,
+            "due_within": due_within,
+            "large_heads": heads,
+            "workers": workers,
+        }
+        if pool is not None:
+            request["pool"] = pool
+        part = _decode(self._redis.run("snapshot", request).decode(errors="replace"))
+        for name in part.queues.keys() - part.large_heads.keys():
+            self._large_heads.pop(name, None)
+        self._large_heads.update(part.large_heads)
+        return part
