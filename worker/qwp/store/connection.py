@@ -82,7 +82,10 @@ class RedisConnection:
             translated = self._translate(error)
             if isinstance(translated, RedisUnavailableError):
                 self.close()
-            raise translated from None
+            try:
+                raise translated from None
+            finally:
+                del translated  # a reference cycle would keep a large command in memory
 
     def close(self) -> None:
         while (idle := self._borrow()) is not None:
