@@ -1,4 +1,4 @@
--- A script stops reading jobs once it has read this much, so it ends at most one job past it.
+-- A call stops once it has handled this many bytes of jobs, so it goes over by one job at most.
 
 local BYTE_BUDGET = 4 * 1048576
 
