@@ -918,7 +918,7 @@ spec:
                     minimum: 1
                     maximum: 1000
                   jobTimeoutSeconds:
-                    description: 'Seconds after which a job is killed. No handler may ask for more. Default:
+                    description: 'Seconds after which a job is stopped. No handler may ask for more. Default:
                       300.'
                     type: number
                     exclusiveMinimum: true

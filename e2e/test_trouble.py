@@ -143,6 +143,23 @@ def test_the_jobs_of_a_dead_container_do_not_wait_for_the_lease(ns):
     assert len(wait_runs(ns, greedy, "start")) == 2
 
 
+def test_a_replacement_executor_waits_for_room_in_the_containers_memory(ns):
+    worker = {"concurrency": 4, "maxMemory": "120Mi"}
+    ns.apply_pool("leaky", replicas=1, worker=worker, resources={"limits": {"memory": "320Mi"}})
+    held = ns.redis.push("leaky", "hold")
+    pod = wait_runs(ns, held, "start")[0]["pod"]
+    first = ns.redis.push("leaky", "leak", {"megabytes": 150})
+    wait_runs(ns, first)
+
+    # A second executor that leaked as much beside the first would be killed for memory.
+    second = ns.redis.push("leaky", "leak", {"megabytes": 150})
+    until(lambda: "memory is too full" in ns.kubectl("logs", pod), "the worker to say why it waits")
+    assert ns.redis.client.llen("queue:leaky:pending") == 1
+    ns.redis.release()
+
+    assert_ran_once(ns, held + first + second)
+
+
 def test_tls_and_a_rotated_password_come_from_secrets(ns):
     authority, admin = trustme.CA(), ns.redis.client
     server = authority.issue_cert("secure", f"secure.{ns.name}.svc")

@@ -27,7 +27,7 @@ def start_job(redis_server, store):
     store.workers.beat("w", WorkerInfo(), WorkerState.WORKING, [1])
     redis_server.client.sadd("qwp:queues", "q")
     exchange = store.exchange("w", 1)
-    exchange.call([], 0)
+    exchange.call([], 1)  # learns the queues
 
     def start(job):
         redis_server.client.rpush("queue:q:pending", job)

@@ -43,7 +43,7 @@ class WorkerSettings(ProducerSettings, frozen=True, kw_only=True):
     job_timeout: Annotated[
         Period,
         about(
-            "Seconds after which a job is killed. No handler may ask for more.",
+            "Seconds after which a job is stopped. No handler may ask for more.",
             "worker.jobTimeoutSeconds",
         ),
     ] = 300

@@ -53,9 +53,7 @@ class Queues:
         key, names, cursor = self._redis.key("queues"), set(), 0
         while True:
             following, found = self._redis.call("SSCAN", key, cursor, "COUNT", 1000)
-            for name in found:
-                with contextlib.suppress(UnicodeDecodeError):  # no JSON job can name such a queue
-                    names.add(name.decode())
+            names.update(names_of(found))
             if not (cursor := int(following)):
                 return sorted(names)
 

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from qwp.runtime.executor.leftovers import Offloads
+
 
 class EventLoop:
     """One loop for the executor's life, so that handlers can keep connections between jobs.
@@ -17,12 +19,14 @@ class EventLoop:
         self._own_thread = own_thread
         self._loop: asyncio.AbstractEventLoop | None = None
         self._creating = threading.Lock()
+        self.offloads = Offloads()
 
     def get(self) -> asyncio.AbstractEventLoop:
         """The loop, which is created when a job first needs it."""
         with self._creating:
             if self._loop is None:
                 self._loop = loop = asyncio.new_event_loop()
+                loop.set_default_executor(self.offloads)
                 if self._own_thread:
                     threading.Thread(
                         target=_run_until, args=[loop, lambda: False], name="qwp-loop", daemon=True

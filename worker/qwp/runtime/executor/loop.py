@@ -98,10 +98,7 @@ class Executor:
             except Empty:
                 return True
             if type(event) is Run:
-                self._watchdog.step = self._steps = self._steps + 1
-                retry_delay = self.retry_delays[event.job.job]
-                self._unsettled.append(result_of(event, self._alone, retry_delay, self._now))
-                self._running -= 1
+                self._on_run_ended(event)
             elif event is True:
                 if self._exchange.in_line:
                     call_at = min(call_at, self._idling.take_watch())
@@ -114,6 +111,14 @@ class Executor:
             if self._over_memory():
                 self.stop("--max-memory")
         return False
+
+    def _on_run_ended(self, run: Run) -> None:
+        self._watchdog.step = self._steps = self._steps + 1
+        retry_delay = self.retry_delays[run.job.job]
+        self._unsettled.append(result_of(run, self._alone, retry_delay, self._now))
+        self._running -= 1
+        if run.cancelled and self._runner.left_work_behind(run):
+            self.stop("a job that timed out has left a thread or a program running")
 
     def _settle_and_reserve(self, want: int, polling: bool) -> float:
         """One exchange with Redis. Returns when to call again if nothing happens; 0 is at once."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from qwp.execution import run_job, run_job_blocking
 from qwp.runtime.executor.event_loop import EventLoop
+from qwp.runtime.executor.leftovers import has_child_younger_than
 from qwp.runtime.executor.run import Run
 from qwp.runtime.executor.stalls import Stalls
 from qwp.runtime.executor.thread_pool import ThreadPool
@@ -63,6 +64,10 @@ class Runner:
                     task.get_loop().call_soon_threadsafe(self._cancel, run, task)
         if self._unstarted:
             self.loop.get().call_soon_threadsafe(self._end_cancelled_unstarted)
+
+    def left_work_behind(self, run: Run) -> bool:
+        """For a cancelled run: whether only the end of this process will stop all that it began."""
+        return self.loop.offloads.is_working_for(run.job) or has_child_younger_than(run.duration)
 
     def _judge(self, run: Run, now: float, succeeded: bool = False) -> None:
         # With no neighbour, only a pause of the whole process excuses a job, once it has succeeded.
