@@ -129,7 +129,11 @@ class Bench:
         self._processes.append(process)
 
     def start_qwp(
-        self, concurrency: int = 1, job: str = "sync_job", queues: Sequence[str] = ("bench",)
+        self,
+        concurrency: int = 1,
+        job: str = "sync_job",
+        queues: Sequence[str] = ("bench",),
+        more_flags: Sequence[str] = (),
     ) -> None:
         """The shipped worker, with leases, timeouts and metrics on. No queues means discovery."""
         flags = [
@@ -138,6 +142,7 @@ class Bench:
             f"--concurrency={concurrency}",
             f"--metrics-port={free_port()}",
             "--log-level=warning",
+            *more_flags,
         ]
         self.start([QWP, "worker", *flags], concurrency, job)
 
@@ -168,7 +173,7 @@ class Bench:
         times = sorted(self.probe.times[:count])[round(count * WARM_UP) - 1 :]
         return (len(times) - 1) / (times[-1] - times[0])
 
-    def wait(self, condition: Callable[[], object], what: str) -> None:
+    def wait(self, condition: Callable[[], object], what: str, interval: float = 0.05) -> None:
         deadline = time.monotonic() + STALL_SECONDS
         while not condition():
             crashed = any(process.poll() for process in self._processes)
@@ -176,7 +181,7 @@ class Bench:
                 cause = "a worker exited" if crashed else "timed out"
                 log = self._log.read_text(errors="replace")[-3000:]
                 raise BenchmarkError(f"{cause} while waiting for {what}\n{log}")
-            time.sleep(0.05)
+            time.sleep(interval)
 
     def pss_mib(self) -> float:
         """Without the probe's file, of which a worker touches nine more bytes with every job."""

@@ -7,7 +7,12 @@ from typing import NamedTuple
 from benchmarks.harness import Bench, Figures
 
 Medians = dict[str, float]
-COMPARISONS = {"at least": operator.ge, "above": operator.gt, "under": operator.lt}
+COMPARISONS = {
+    "at least": operator.ge,
+    "above": operator.gt,
+    "under": operator.lt,
+    "at most": operator.le,
+}
 
 
 class Target(NamedTuple):

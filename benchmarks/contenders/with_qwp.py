@@ -31,10 +31,17 @@ async def async_io(payload: dict[str, Any]) -> None:
     hit(payload["n"])
 
 
+async def async_long(payload: dict[str, Any]) -> None:
+    hit(payload["n"])
+    await asyncio.sleep(3600)
+
+
 # Only the handler being measured, as in an application that is all sync or all async.
 JOB = os.environ.get("BENCH_JOB", "sync_job")
-HANDLERS = {f.__name__: f for f in (sync_job, sync_io, async_job, async_io) if f.__name__ == JOB}
-if JOB == "async_io":
+HANDLERS = {
+    f.__name__: f for f in (sync_job, sync_io, async_job, async_io, async_long) if f.__name__ == JOB
+}
+if JOB in ("async_io", "async_long"):
     import asyncio
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """Every scenario, by the name that selects it."""
 
-from benchmarks.scenarios import dashboard, footprint, promptness, release, scale, speed
+from benchmarks.scenarios import dashboard, footprint, promptness, redis_cost, release, scale, speed
 
 SCENARIOS = (
     speed.SCENARIOS
     | promptness.SCENARIOS
     | scale.SCENARIOS
+    | redis_cost.SCENARIOS
     | footprint.SCENARIOS
     | dashboard.SCENARIOS
     | release.SCENARIOS

@@ -7,6 +7,7 @@ import pytest
 
 import qwp
 from tests.compatibility.versions import POOL, PREFIX, in_pod
+from tests.support.command_log import blocked_ports
 from tests.support.wait import wait_until
 
 
@@ -41,6 +42,36 @@ def test_both_take_jobs_from_one_queue_and_each_job_runs_once(released, today, c
     assert sorted(runs) == sorted([(job_id, 0) for job_id in ids] + attempts)
     queue = today.json("stats")["queues"]["q"]
     assert (queue["processed_total"], queue["failed"], queue["processing"]) == (602, 20, 0)
+
+
+def test_idle_executors_of_both_get_jobs_from_a_trickle_and_a_backlog(
+    both_ways, client, redis_server
+):
+    def runs():
+        return [len(version.runs()) for version in both_ways]
+
+    with ExitStack() as stack:
+        for started, version in enumerate(both_ways, 1):
+            # They never poll, so an executor gets a job only if a push wakes it.
+            stack.enter_context(version.worker("--queues=q", "--processes=3", "--sleep=3600"))
+            wait_until(lambda: len(blocked_ports(redis_server.client)) >= 3 * started)  # noqa: B023
+
+        # The two race for each job, so neither has a fixed share.
+        pushed = 0
+        while min(runs()) < 5:
+            assert pushed < 300, f"one starves: {runs()}"
+            client.push("q", "ok")
+            pushed += 1
+            wait_until(lambda: client.processed_total("q") == pushed)  # noqa: B023
+
+        before = runs()
+        client.push_many("q", "ok", [{}] * 1000)
+        wait_until(lambda: client.processed_total("q") == pushed + 1000)
+        assert all(now - then >= 20 for now, then in zip(runs(), before, strict=True))
+
+        before = runs()
+        client.push_many("q", "hold", [{}] * 6)
+        wait_until(lambda: runs() == [count + 3 for count in before], what="a job in each executor")
 
 
 def test_one_recovers_the_jobs_of_the_other_after_a_kill(both_ways, client, redis_server):
