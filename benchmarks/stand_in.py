@@ -1,6 +1,7 @@
 """A busy worker as Redis sees it, without its processes, so that hundreds fit on one machine."""
 
 import os
+import threading
 from types import SimpleNamespace
 from typing import cast
 
@@ -31,9 +32,10 @@ class StandIn:
         self._slots = slots
         self._store, self._executor_store = Store(settings), Store(settings)
         self._exchange = self._executor_store.exchange(self.id, 1)
-        self._executor = cast(ExecutorProcess, SimpleNamespace(number=1, ended_at=0.0))
+        running = SimpleNamespace(number=1, ended_at=0.0, suspect=None, settled=threading.Event())
+        self._executor = cast(ExecutorProcess, running)
         self._lease = Lease(settings, self._store, (self.id, self.id), lambda report: None)
-        self._upkeep = Upkeep(settings, self._store, lambda report: None)
+        self._upkeep = Upkeep(settings, self._store, lambda report: None, lambda: self.is_keeper)
         self._tasks: list[PeriodicTask] = []
         self._keep_lease()  # without a lease it could reserve nothing
 
@@ -42,6 +44,10 @@ class StandIn:
             PeriodicTask("keep the lease", self._keep_lease),
             PeriodicTask("promote delayed jobs", self._upkeep.promote),
         ]
+
+    @property
+    def is_keeper(self) -> bool:
+        return self._lease.is_keeper
 
     @property
     def healthy(self) -> bool:

@@ -190,6 +190,8 @@ def busy_workers(bench: Bench) -> Figures:
                 raise BenchmarkError(
                     f"a stand-in failed or fell behind: {min(sent)} heartbeats in {seconds:.0f} s"
                 )
+            if (keepers := sum(each.is_keeper for each in stand_ins)) != 1:
+                raise BenchmarkError(f"{keepers} stand-ins do the shared upkeep, instead of one")
             check(bench, workers, workers * slots)
             yield "upkeep (% of a core)", upkeep.cpu_ms / 10
             yield "upkeep (commands/s)", upkeep.commands
@@ -210,6 +212,7 @@ def ending_jobs(bench: Bench) -> Figures:
             stand_ins = [stack.enter_context(closing(StandIn(bench.url, each))) for each in slots]
             for stand_in in stand_ins:
                 stand_in.fill_slots()
+            time.sleep(0.5)  # a job that has only just started is known to be among the newest
             before = bench.redis_cpu_seconds()
             stand_ins[older // 1000].end_jobs()
             cpu = bench.redis_cpu_seconds() - before

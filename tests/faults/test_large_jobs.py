@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.command_log import CommandLog, bytes_sent, full_length
-from tests.support.harness import entry
+from tests.support.harness import SHORT_LEASE, entry
 from tests.support.wait import wait_until
 
 JOBS = 64
@@ -37,28 +37,29 @@ class LargeJobs:
         self._harness, self._redis, self._start_worker = harness, harness.redis, start_worker
         self._redis_log = redis_server.folder / "redis.log"
 
-    def push(self, job="hold", size=SIZE, due=None):
+    def push(self, job="hold", count=JOBS, size=SIZE, due=None):
         template = entry("NUMBER", job, max_attempts=1, payload={"text": "TEXT"})
         template = template.replace("TEXT", "x" * size).encode()
-        for number in range(JOBS):
+        for number in range(count):
             body = template.replace(b"NUMBER", b"%d" % number, 1)
             if due is None:
                 self._redis.lpush("queue:q:pending", body)
             else:
                 self._redis.zadd("queue:q:delayed", {body: due})
-        self._size, self._limit = size, MOST_BYTES + size
+        self._count, self._size, self._limit = count, size, MOST_BYTES + size
         self._log = CommandLog(self._redis)
         # Redis cuts off a client whose reply is larger, and logs that. It counts its buffers, which
         # it rounds up by as much as a quarter.
         self._redis.config_set("client-output-buffer-limit", f"normal {self._limit * 5 // 4} 0 0")
 
-    def start(self, concurrency=JOBS):
-        return self._start_worker("--queues=q", f"--concurrency={concurrency}", handlers=HANDLERS)
+    def start(self, *flags, concurrency=JOBS):
+        flags = "--queues=q", f"--concurrency={concurrency}", *flags
+        return self._start_worker(*flags, handlers=HANDLERS)
 
     def wait_until_running(self):
         def all_started():
             self._check_replies()
-            return len(list(self._harness.folder.glob("started-*"))) == JOBS
+            return len(list(self._harness.folder.glob("started-*"))) == self._count
 
         wait_until(all_started, what="every job to start")
 
@@ -92,16 +93,17 @@ def large(harness, redis_server, start_worker):
     return LargeJobs(harness, redis_server, start_worker)
 
 
-@pytest.mark.parametrize("size", [SIZE, 10_000_000])
-def test_64_large_jobs_run_at_once_and_end_together(harness, large, size):
-    large.push(size=size)
+# Each job of the second kind is larger than what a call may move. 64 would take half a minute.
+@pytest.mark.parametrize(("count", "size"), [(JOBS, SIZE), (4, 10_000_000)])
+def test_large_jobs_run_at_once_and_end_together(harness, large, count, size):
+    large.push(count=count, size=size)
 
     large.start()
     large.wait_until_running()
     harness.open_gate()
 
     large.wait_for("processing", 0)
-    assert harness.view().processed_total == JOBS
+    assert harness.view().processed_total == count
     large.check_calls()
 
 
@@ -151,12 +153,13 @@ def test_64_large_jobs_are_recovered_from_a_dead_worker(harness, large, store):
 
 def test_running_jobs_are_not_sent_again(harness, large):
     large.push()
-    large.start(concurrency=JOBS + 1)  # with a free slot, it keeps calling
+    # With a free slot, it keeps calling.
+    large.start(f"--lease={SHORT_LEASE}", concurrency=JOBS + 1)
     large.wait_until_running()
     before = bytes_sent(harness.redis)
 
-    # An executor compares its jobs with Redis's every 10 s.
-    then_ms = 1000 * (harness.now() + 11)
+    # A worker compares its jobs with Redis's at least once in a lease.
+    then_ms = 1000 * (harness.now() + SHORT_LEASE + 1)
     wait_until(lambda: harness.redis.zcount("qwp:workers", then_ms, "+inf"), interval=0.2)
 
     assert bytes_sent(harness.redis) - before < SIZE

@@ -85,9 +85,9 @@ def test_one_worker_recovers_for_all(harness, client, store, start):
         worker.wait_ready()
     log = CommandLog(harness.redis)
 
-    # They are stopped until the lease has lapsed, so that all of them notice at once.
     dead.kill()
     [dead_id] = [id for id, seen in store.snapshot().workers.items() if seen.held]
+    # They are stopped until the lease has lapsed, so that all of them notice at once.
     for worker in survivors:
         worker.signal_all(signal.SIGSTOP)
     store.workers.expire(dead_id)
@@ -106,7 +106,7 @@ def test_one_worker_recovers_for_all(harness, client, store, start):
     assert {job["recoveries"] for job in harness.jobs("pending")} == {1}
 
 
-def test_a_dead_worker_on_a_queue_that_nobody_serves_disturbs_nobody(harness, client, start):
+def test_a_dead_worker_on_a_queue_that_nobody_serves_disturbs_nobody(harness, client, store, start):
     client.push("q", "long")
     dead = start("--queues=q", "--consumer-name=dead", f"--lease={SHORT_LEASE}")
     start("--queues=other").wait_ready()
@@ -130,5 +130,7 @@ def test_a_dead_worker_on_a_queue_that_nobody_serves_disturbs_nobody(harness, cl
     assert len([call for call in after if call.words[1] not in routine]) <= 1
     assert harness.view().orphaned == 1
 
+    # Said to be dead, or a worker that has just started would give it some seconds to reconnect.
+    store.workers.expire(next(id for id, seen in store.snapshot().workers.items() if seen.held))
     start("--queues=q")
     wait_until(lambda: [job.get("recoveries") for job in harness.jobs("processing")] == [1])

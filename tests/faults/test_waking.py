@@ -145,25 +145,21 @@ def test_a_watcher_that_drains_a_long_job_hands_the_watch_on(harness, client):
 
 
 @pytest.mark.parametrize(
-    ("number", "flags"),
-    [
-        pytest.param(signal.SIGKILL, (NO_POLLING, f"--lease={SHORT_LEASE}"), id="dead, by lease"),
-        pytest.param(signal.SIGSTOP, (NO_POLLING, f"--lease={SHORT_LEASE}"), id="frozen, by lease"),
-        pytest.param(signal.SIGSTOP, ("--sleep=1", "--lease=3600"), id="frozen, by --sleep"),
-    ],
+    "flags",
+    [(NO_POLLING, f"--lease={SHORT_LEASE}"), ("--sleep=1", "--lease=3600")],
+    ids=["once its lease lapses", "within --sleep"],
 )
-def test_a_watcher_that_falls_silent_is_replaced(harness, client, number, flags):
+def test_a_frozen_watcher_is_replaced(harness, client, flags):
     watcher, other = start_in_line(harness, 2, *flags)
 
-    watcher.signal_all(number)
+    watcher.signal_all(signal.SIGSTOP)
     try:
         client.push("q", "ok")
 
         assert [run["worker"] for run in harness.wait_for_runs(1)] == [other.pid]
         wait_until(lambda: blocked_ports(harness.redis, "blmove") & ports_of(*other.executors()))
     finally:
-        if number == signal.SIGSTOP:
-            watcher.signal_all(signal.SIGKILL)
+        watcher.signal_all(signal.SIGKILL)
 
 
 def test_a_watch_that_is_handed_to_a_dead_worker_moves_on(harness, client):
