@@ -21,6 +21,7 @@ HANDLERS = """
         Path(f"started-{job.id}").touch()
         while not Path("gate").exists():
             time.sleep(0.05)
+        Path(f"ended-{job.id}").touch()
 
     def hold_then_fail(payload, job):
         hold(payload, job)
@@ -63,6 +64,13 @@ class LargeJobs:
 
         wait_until(all_started, what="every job to start")
 
+    def end_together(self):
+        """Redis holds back the first result, so that all the others are waiting behind it."""
+        self._redis.client_pause(60_000, all=False)
+        self._harness.open_gate()
+        wait_until(lambda: len(list(self._harness.folder.glob("ended-*"))) == self._count)
+        self._redis.client_unpause()
+
     def wait_for(self, kind, count=JOBS):
         def reached():
             self._check_replies()
@@ -100,19 +108,19 @@ def test_large_jobs_run_at_once_and_end_together(harness, large, count, size):
 
     large.start()
     large.wait_until_running()
-    harness.open_gate()
+    large.end_together()
 
     large.wait_for("processing", 0)
     assert harness.view().processed_total == count
     large.check_calls()
 
 
-def test_64_large_jobs_fall_due_together_and_fail_together(harness, large):
+def test_64_large_jobs_fall_due_together_and_fail_together(large):
     large.push("hold_then_fail", due=1)
 
     large.start()
     large.wait_until_running()
-    harness.open_gate()
+    large.end_together()
 
     large.wait_for("failed")
     large.check_calls()
