@@ -10,6 +10,7 @@ from tests.support.tools import find
 from tests.support.wait import wait_until
 
 HANDLERS_FILE = Path(__file__).with_name("scripted_handlers.py")
+UNRULY_HANDLERS_FILE = Path(__file__).with_name("unruly_handlers.py")
 PHP_EXAMPLES = Path(__file__).parents[2] / "examples/php"
 SHORT_LEASE = 5  # seconds; any shorter, and it could lapse just because the machine is busy
 
@@ -23,6 +24,11 @@ class Harness:
 
     def start(self, *flags, env=None):
         return self._start_worker(f"--handlers={HANDLERS_FILE}", *flags, env=env)
+
+    def start_unruly(self, *flags, **options):
+        """A worker for the queue `q` that has the handlers of unruly_handlers.py too."""
+        handlers = f"--handlers={UNRULY_HANDLERS_FILE}"
+        return self._start_worker(handlers, "--queues=q", *flags, **options)
 
     def run_burst(self, *flags, env=None):
         """Run a worker until no job is left."""
@@ -40,6 +46,10 @@ class Harness:
         """The id of each run, in order."""
         return [run["id"] for run in self.runs()]
 
+    def attempts_seen(self, job_ids):
+        """Every value of `attempts` that a run of these jobs began with."""
+        return {run["attempts"] for run in self.runs() if run["id"] in job_ids}
+
     def wait_for_runs(self, count):
         wait_until(lambda: len(self.runs()) >= count, what=f"{count} runs")
         return self.runs()
@@ -47,6 +57,9 @@ class Harness:
     def open_gate(self, name="gate"):
         """Let the `hold` handlers that wait for this gate finish."""
         (self.folder / name).touch()
+
+    def close_gate(self, name="gate"):
+        (self.folder / name).unlink()
 
     def view(self, queue="q"):
         return self._store.snapshot([queue]).queues[queue]
@@ -59,6 +72,16 @@ class Harness:
             return all(getattr(view, name) == count for name, count in counts.items())
 
         wait_until(reached, what=f"{queue} to show {counts}")
+
+    def wait_for_endings(self, count, timeout=60):
+        """Wait until so many jobs have succeeded or failed. Returns those that failed, by id."""
+
+        def reached():
+            view = self.view()
+            return view.processed_total + view.failed_total >= count
+
+        wait_until(reached, timeout, what=f"{count} jobs to end")
+        return {job["id"]: job for job in self.jobs("failed")}
 
     def jobs(self, kind, queue="q"):
         """The jobs of a list, oldest first."""

@@ -19,7 +19,7 @@ def clean_environment(**variables):
 class Worker:
     """A real `qwp worker`, in a process group of its own."""
 
-    def __init__(self, flags, environment, log_file):
+    def __init__(self, flags, environment, log_file, stderr=None):
         self.log_file = log_file
         with log_file.open("wb") as log:
             self.process = subprocess.Popen(
@@ -27,7 +27,7 @@ class Worker:
                 env=environment,
                 cwd=log_file.parent,
                 stdout=log,
-                stderr=log,
+                stderr=stderr or log,
                 start_new_session=True,
             )
         self.pid = self.process.pid

@@ -1,0 +1,51 @@
+"""Workers whose stderr is a pipe that nobody reads, as when a log collector hangs."""
+
+import subprocess
+import threading
+
+from tests.monitoring.samples import get
+from tests.support.wait import free_port, wait_until
+
+
+def start_unread(harness, *flags):
+    """A worker, and a function that gives the status of its /healthz."""
+    port = free_port()
+    worker = harness.start_unruly(f"--metrics-port={port}", *flags, stderr=subprocess.PIPE)
+    return worker, lambda: get(port, "/healthz")[0]
+
+
+def test_a_blocked_worker_returns_its_jobs_fails_its_probe_and_works_again_once_read(
+    harness, client
+):
+    jobs = [client.push("q", name, max_attempts=1) for name in ("wait", "wait_async", "shout")]
+    worker, health = start_unread(harness, "--concurrency=4")
+    harness.wait_for_runs(3)
+
+    wait_until(lambda: health() == 503, what="the probe to fail")
+    harness.wait_for(pending=3, processing=0)
+    harness.wait_for_heartbeats_after(2)
+    assert (harness.view().pending, len(harness.runs()), health()) == (3, 3, 503)
+
+    harness.open_gate()
+    threading.Thread(target=worker.process.stderr.read, daemon=True).start()
+
+    assert harness.wait_for_endings(3) == {}
+    assert harness.attempts_seen(jobs) == {0}
+    wait_until(lambda: health() == 200, what="the probe to pass")
+
+
+def test_sigterm_ends_a_blocked_worker_whether_or_not_it_has_noticed(harness, client):
+    client.push_many("q", "shout", [{}] * 2, max_attempts=1)
+    stopped_early, _ = start_unread(harness)
+    stopped_late, health = start_unread(harness)
+    harness.wait_for_runs(2)
+
+    stopped_early.process.terminate()
+    wait_until(lambda: health() == 503, what="the probe to fail")
+    stopped_late.process.terminate()
+
+    stopped_early.wait()
+    stopped_late.wait()
+    assert [job["attempts"] for job in harness.jobs("pending")] == [0, 0]
+    harness.start_unruly()
+    assert harness.wait_for_endings(2) == {}
