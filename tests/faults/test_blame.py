@@ -88,7 +88,7 @@ def test_a_suspect_takes_a_slot_while_it_runs_alone(harness, client):
 
 def test_only_runs_that_start_are_charged_to_a_rate_limit(harness, client):
     client.push_many("q", "wait", [{}] * 6, max_attempts=1)
-    harness.start_unruly("--concurrency=20", "--rate-limit=q=20/m")
+    harness.start_unruly("--concurrency=20", "--rate-limit=q=20/h")
     crash_executor_with(harness, running=6)
     harness.open_gate()
     assert harness.wait_for_endings(6) == {}

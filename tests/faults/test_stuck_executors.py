@@ -59,10 +59,11 @@ def test_a_logging_lock_that_is_never_released_strands_no_job(harness, client):
 def test_jobs_succeed_after_one_that_breaks_their_executor(harness, client, culprit, concurrency):
     client.push("q", culprit, max_attempts=1)
     worker = harness.start_unruly(f"--concurrency={concurrency}")
-    harness.wait_for_runs(1)
+    harness.wait_for_endings(1)
 
-    for handler in "nap", "nap_async":
-        client.push_many("q", handler, [{"seconds": 0.05}] * 2, max_attempts=1)
-
+    client.push_many("q", "nap", [{"seconds": 0.05}] * 2, max_attempts=1)
+    assert harness.wait_for_endings(3) == {}
+    client.push_many("q", "nap_async", [{"seconds": 0.05}] * 2, max_attempts=1)
     assert harness.wait_for_endings(5) == {}
+
     assert worker.stop() == 0

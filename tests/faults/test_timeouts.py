@@ -50,13 +50,25 @@ def test_a_handler_that_will_not_stop_is_killed_once_its_neighbour_has_finished(
     harness.start_unruly("--concurrency=4")
     executor = psutil.Process(harness.wait_for_runs(2)[0]["pid"])
 
-    harness.wait_for_heartbeats_after(1 + CANCELLATION_GRACE + 0.5)
+    wait_until((harness.folder / "cancelled").exists)
+    harness.wait_for_heartbeats_after(CANCELLATION_GRACE + 0.5)
     assert executor.is_running()
     harness.open_gate()
 
     assert harness.wait_for_endings(2)[job]["last_error"] == "timed out after 1 s"
     assert (harness.view().processed_total, len(harness.runs(neighbour))) == (1, 1)
     wait_until(lambda: not executor.is_running())
+
+
+def test_a_handler_that_will_not_stop_gives_up_the_only_slot(harness, client):
+    job = client.push("q", "refuse_to_stop", max_attempts=1)
+    client.push("q", "ok")
+
+    harness.start_unruly()
+
+    assert harness.wait_for_endings(2)[job]["last_error"] == "timed out after 1 s"
+    assert (harness.folder / "cancelled").exists()
+    assert harness.view().processed_total == 1
 
 
 def test_a_handler_that_returns_late_beside_a_longer_job_has_timed_out(harness, client):

@@ -137,6 +137,7 @@ async def refuse_to_stop(payload, job):
         while True:
             with contextlib.suppress(asyncio.CancelledError):
                 await asyncio.sleep(FOR_EVER)
+            Path("cancelled").touch()
 
 
 @qwp.handler("own_timeout")
