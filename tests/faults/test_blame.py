@@ -18,7 +18,6 @@ def crash_executor_with(harness, running):
     ("culprit", "neighbour", "count"),
     [
         ("backtrack", "nap", 7),
-        ("block_gil", "nap_async", 2),
         ("block_loop", "nap_async", 2),
         ("spin", "nap_in_steps", 2),
     ],

@@ -80,17 +80,17 @@ def test_daemons_that_handlers_fork_cost_the_supervisor_nothing(harness, client,
     supervisor = psutil.Process(worker.pid)
 
     def threads_and_descriptors():
-        pipes = supervisor.num_fds() - len(supervisor.net_connections())
-        return supervisor.num_threads(), pipes
+        return supervisor.num_threads(), supervisor.num_fds() - len(supervisor.net_connections())
 
     threads, descriptors = threads_and_descriptors()
 
-    client.push_many("q", "fork_daemon", [{}] * 4, max_attempts=1)
-    assert harness.wait_for_endings(4) == {}
+    client.push_many("q", "fork_daemon", [{}] * 6, max_attempts=1)
+    assert harness.wait_for_endings(6) == {}
 
     def back_to_normal():
-        now = threads_and_descriptors()
-        return now[0] <= threads and now[1] <= descriptors
+        threads_now, descriptors_now = threads_and_descriptors()
+        # The shared memory of the last two executors may still be open.
+        return threads_now <= threads and descriptors_now <= descriptors + 2
 
-    wait_until(back_to_normal, what=f"{threads} threads and {descriptors} descriptors")
+    wait_until(back_to_normal, what=f"{threads} threads and about {descriptors} descriptors")
     assert all(psutil.pid_exists(run["daemon"]) for run in harness.runs())
