@@ -20,6 +20,7 @@ records = redis.Redis.from_url(
     password=os.environ.get("QUEUE_REDIS_PASSWORD", "").strip() or None,
     socket_timeout=5,
 )
+leaked = []
 
 
 def record(event, job, run):
@@ -51,6 +52,12 @@ def work(payload, job):
     record("finish", job, run)
     if job.attempts < payload.get("fail_times", 0):
         raise RuntimeError("this job was asked to fail")
+
+
+@qwp.handler("leak")
+def leak(payload, job):
+    leaked.append(b"x" * (payload["megabytes"] << 20))
+    work({}, job)
 
 
 @qwp.handler("fail")

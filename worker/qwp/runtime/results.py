@@ -14,12 +14,12 @@ from qwp.retry import Verdict
 from qwp.runtime.ipc.messages import JobEvent, Report
 from qwp.store import Store
 from qwp.store.exchange import Reply, Settlement
+from qwp.store.pages import BYTE_BUDGET
 from qwp.telemetry import logs
 from qwp.telemetry.outcome import STATUSES, Outcome
 
 log = logging.getLogger("qwp")
 
-_BATCH_BYTES = 4 * 2**20
 _LEVELS = {
     "failed_terminal": logging.ERROR,
     "failed_retry": logging.WARNING,
@@ -94,8 +94,8 @@ def split_batch(results: list[JobResult]) -> tuple[list[JobResult], list[JobResu
     size = 0
     for count, result in enumerate(results):
         # A job that we have not read may be of any size.
-        size += len(result.job.data) if result.job else _BATCH_BYTES
-        if size > _BATCH_BYTES and count:
+        size += len(result.job.data) if result.job else BYTE_BUDGET
+        if size > BYTE_BUDGET and count:
             return results[:count], results[count:]
     return results, []
 
