@@ -3,6 +3,8 @@
 import subprocess
 import threading
 
+import psutil
+
 from tests.monitoring.samples import get
 from tests.support.wait import free_port, wait_until
 
@@ -32,6 +34,18 @@ def test_a_blocked_worker_returns_its_jobs_fails_its_probe_and_works_again_once_
     assert harness.wait_for_endings(3) == {}
     assert harness.attempts_seen(jobs) == {0}
     wait_until(lambda: health() == 200, what="the probe to pass")
+
+
+def test_a_job_that_times_out_writing_to_a_full_pipe_spends_no_attempt(harness, client):
+    job = client.push("q", "shout", max_attempts=1)
+    worker, _ = start_unread(harness, "--job-timeout=2")
+    [blocked] = harness.wait_for_runs(1)
+    wait_until(lambda: not psutil.pid_exists(blocked["pid"]), what="its executor to be killed")
+
+    threading.Thread(target=worker.process.stderr.read, daemon=True).start()
+
+    assert harness.wait_for_endings(1) == {}
+    assert harness.attempts_seen([job]) == {0}
 
 
 def test_sigterm_ends_a_blocked_worker_whether_or_not_it_has_noticed(harness, client):

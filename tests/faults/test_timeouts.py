@@ -71,6 +71,24 @@ def test_a_handler_that_will_not_stop_gives_up_the_only_slot(harness, client):
     assert harness.view().processed_total == 1
 
 
+@pytest.mark.parametrize("handler", ["hang_in_a_thread", "hang_in_a_program"])
+def test_what_a_cancelled_handler_leaves_running_is_ended(harness, client, handler):
+    job = client.push("q", handler, max_attempts=1)
+    harness.start_unruly("--concurrency=4")
+    left = psutil.Process(harness.wait_for_runs(1)[0]["left_running"])
+
+    assert harness.wait_for_endings(1)[job]["last_error"] == "timed out after 1 s"
+
+    wait_until(lambda: has_ended(left), what="the process to end")
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def test_a_handler_that_returns_late_beside_a_longer_job_has_timed_out(harness, client):
     neighbour = client.push("q", "wait", max_attempts=1)
     job = client.push("q", "return_late", max_attempts=1)

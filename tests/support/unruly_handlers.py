@@ -118,6 +118,19 @@ async def hang_async(payload, job):
             Path(f"cleaned-up-{job.attempts}").touch()
 
 
+@qwp.handler("hang_in_a_thread", timeout=1)
+async def hang_in_a_thread(payload, job):
+    record_run(job, left_running=os.getpid())
+    await asyncio.to_thread(time.sleep, FOR_EVER)
+
+
+@qwp.handler("hang_in_a_program", timeout=1)
+async def hang_in_a_program(payload, job):
+    program = await asyncio.create_subprocess_exec("sleep", str(FOR_EVER))
+    record_run(job, left_running=program.pid)
+    await program.wait()
+
+
 @qwp.handler("return_late", timeout=1)
 def return_late(payload, job):
     with recorded(job):
