@@ -39,14 +39,14 @@ def start_worker(redis_server, tmp_path):
     """Start `qwp worker` in tmp_path, with `handlers` as the text of its handlers file."""
     workers = []
 
-    def start(*flags, handlers=None, env=None, stderr=None):
+    def start(*flags, handlers=None, env=None, **streams):
         if handlers:
             file = tmp_path / f"handlers_{len(workers)}.py"
             file.write_text(textwrap.dedent(handlers))
             flags = (f"--handlers={file}", *flags)
         environment = clean_environment(QUEUE_REDIS_URL=redis_server.url) | (env or {})
         log_file = tmp_path / f"worker_{len(workers)}.log"
-        workers.append(Worker(flags, environment, log_file, stderr))
+        workers.append(Worker(flags, environment, log_file, **streams))
         return workers[-1]
 
     yield start

@@ -1,4 +1,4 @@
-"""Workers whose stderr is a pipe that nobody reads, as when a log collector hangs."""
+"""Workers whose output is a pipe that nobody reads, as when a log collector hangs."""
 
 import subprocess
 import threading
@@ -63,3 +63,16 @@ def test_sigterm_ends_a_blocked_worker_whether_or_not_it_has_noticed(harness, cl
     assert [job["attempts"] for job in harness.jobs("pending")] == [0, 0]
     harness.start_unruly()
     assert harness.wait_for_endings(2) == {}
+
+
+def test_an_unread_stdout_costs_no_attempt_and_fails_the_probe(harness, client, start_worker):
+    port, handlers = free_port(), "HANDLERS = {'print': lambda payload: print('x' * 2**20)}"
+    client.push("q", "print", max_attempts=1)
+    flags = "--job-timeout=2", f"--metrics-port={port}"
+    worker = start_worker(*flags, handlers=handlers, stdout=subprocess.PIPE).wait_ready()
+
+    wait_until(lambda: get(port, "/healthz")[0] == 503, what="the probe to fail")
+
+    harness.wait_for(pending=1, failed=0)
+    threading.Thread(target=worker.process.stdout.read, daemon=True).start()
+    harness.wait_for(processed_total=1)

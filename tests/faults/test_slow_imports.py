@@ -54,3 +54,19 @@ def test_a_replacement_that_hangs_importing_fails_the_probe_and_is_tried_again(
     wait_until(lambda: get(port, "/healthz")[0] == 200, what="the probe to pass")
     client.push("q", "ok")
     harness.wait_for(processed_total=2)
+
+
+def test_a_replacement_that_dies_importing_fails_the_probe_until_one_loads(
+    harness, client, start_worker
+):
+    port, handlers = free_port(), WAITS_FOR_THE_GATE.replace("time.sleep(0.02)", "os._exit(7)")
+    harness.open_gate()
+    start_worker("--max-jobs=1", f"--metrics-port={port}", handlers=handlers).wait_ready()
+    harness.close_gate()
+
+    client.push_many("q", "ok", [{}] * 2)
+
+    wait_until(lambda: get(port, "/healthz")[0] == 503, what="the probe to fail")
+    harness.open_gate()
+    harness.wait_for(processed_total=2)
+    wait_until(lambda: get(port, "/healthz")[0] == 200, what="the probe to pass")

@@ -19,14 +19,14 @@ def clean_environment(**variables):
 class Worker:
     """A real `qwp worker`, in a process group of its own."""
 
-    def __init__(self, flags, environment, log_file, stderr=None):
+    def __init__(self, flags, environment, log_file, stdout=None, stderr=None):
         self.log_file = log_file
         with log_file.open("wb") as log:
             self.process = subprocess.Popen(
                 [QWP, "worker", *flags],
                 env=environment,
                 cwd=log_file.parent,
-                stdout=log,
+                stdout=stdout or log,
                 stderr=stderr or log,
                 start_new_session=True,
             )

@@ -117,7 +117,9 @@ class Executor:
         retry_delay = self.retry_delays[run.job.job]
         self._unsettled.append(result_of(run, self._alone, retry_delay, self._now))
         self._running -= 1
-        if run.cancelled and self._runner.left_work_behind(run):
+        if not run.started:
+            self.stop("it cannot start a thread")
+        elif run.cancelled and self._runner.left_work_behind(run):
             self.stop("a job that timed out has left a thread or a program running")
 
     def _settle_and_reserve(self, want: int, polling: bool) -> float:

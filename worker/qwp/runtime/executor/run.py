@@ -20,7 +20,7 @@ class Run(Execution, kw_only=True):
     slot: int
     timeout: float
     wait: float | None  # seconds in the queue, if known
-    started: float = 0.0
+    started: float = 0.0  # stays 0 if no thread could be had for it
     duration: float = 0.0
     held_up_before: tuple[float, float] = 0.0, 0.0  # the totals of Stalls when it started
     task: asyncio.Task[None] | None = None
@@ -32,7 +32,9 @@ class Run(Execution, kw_only=True):
 def result_of(run: Run, alone: bool, retry_delay: float, now: float) -> JobResult:
     """`alone` says that the executor runs one job at a time, so no other can be to blame."""
     job, token = run.job, run.token
-    if run.overdue == "own":
+    if not run.started:
+        result = results.released(job.queue, token, job, started=False)
+    elif run.overdue == "own":
         result = results.timed_out(token, job, run.timeout, retry_delay, now)
     elif run.cancelled:
         result = results.suspected(token, job, "it reached its timeout while it was held up")

@@ -27,7 +27,7 @@ class Runner:
         self._inline = concurrency == 1
         self._forked = False
         os.register_at_fork(after_in_child=self._mark_forked)
-        self._threads = ThreadPool(concurrency, self._run_in_this_thread)
+        self._threads = ThreadPool(concurrency, self._run_in_this_thread, self._give_back)
         self.loop = EventLoop(own_thread=not self._inline)
         self.stalls = Stalls()
         # By slot. This also keeps their tasks alive: a loop holds only weak references.
@@ -136,6 +136,11 @@ class Runner:
         self._runs[run.slot] = run.task = None
         self._slots.finish(run.slot, now)
         current_job.set(None)
+        self._done(run)
+
+    def _give_back(self, run: Run) -> None:
+        self._runs[run.slot] = None
+        self._slots.finish(run.slot, monotonic())
         self._done(run)
 
     def _mark_forked(self) -> None:

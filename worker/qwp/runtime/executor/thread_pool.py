@@ -13,10 +13,13 @@ class ThreadPool(Generic[T]):
 
     Quick jobs thus run back to back in one thread, and jobs that block fan out. Waking a thread
     for each job, as ThreadPoolExecutor does, costs several times what a no-op job does.
+    If the system has no more threads to give, the waiting jobs go to `give_back`.
     """
 
-    def __init__(self, size: int, call: Callable[[T], None]) -> None:
-        self._unstarted, self._call = size, call
+    def __init__(
+        self, size: int, call: Callable[[T], None], give_back: Callable[[T], None]
+    ) -> None:
+        self._unstarted, self._call, self._give_back = size, call, give_back
         self._queued: deque[T] = deque()
         self._idle: list[threading.Lock] = []
         self._waking = False  # a thread has been woken, and has yet to look at the queue
@@ -33,8 +36,13 @@ class ThreadPool(Generic[T]):
             self._waking = True
             self._idle.pop().release()
         elif self._unstarted:
-            self._waking, self._unstarted = True, self._unstarted - 1
-            threading.Thread(target=self._work, name="qwp-job", daemon=True).start()
+            try:
+                threading.Thread(target=self._work, name="qwp-job", daemon=True).start()
+            except RuntimeError:
+                while self._queued:
+                    self._give_back(self._queued.popleft())
+            else:
+                self._waking, self._unstarted = True, self._unstarted - 1
 
     def _work(self) -> None:
         wake_up, just_woken = threading.Lock(), True
