@@ -26,13 +26,13 @@ def test_a_job_that_holds_up_its_neighbours_past_their_timeout_fails_alone(
     harness, client, culprit, neighbour, count
 ):
     healthy = client.push_many("q", neighbour, [{"seconds": 0.5}] * count, max_attempts=1)
-    job = client.push("q", culprit, max_attempts=1)
+    job = client.push("q", culprit, max_attempts=2)
 
     harness.start_unruly("--concurrency=8", "--job-timeout=2")
 
     failed = harness.wait_for_endings(count + 1)
     assert list(failed) == [job]
-    assert (failed[job]["attempts"], failed[job]["last_error"]) == (1, "timed out after 2 s")
+    assert (failed[job]["attempts"], failed[job]["last_error"]) == (2, "timed out after 2 s")
     assert harness.attempts_seen(healthy) == {0}
     last = harness.runs(job)[-1]
     assert "run_alone" in last["raw"]
@@ -115,3 +115,69 @@ def test_a_worker_that_stops_returns_the_suspects_that_have_yet_to_run(harness, 
     assert (view.processed_total, view.processing) == (ALONE_AT_ONCE, 0)
     returned = [(job["attempts"], "run_alone" in job) for job in harness.jobs("pending")]
     assert returned == [(0, True)] * 2
+
+
+def test_a_job_that_blocks_the_loop_past_its_timeout_does_not_succeed_by_returning(harness, client):
+    client.push("q", "wait", max_attempts=1)
+    job = client.push("q", "block_loop_then_return", max_attempts=1)
+
+    harness.start_unruly("--concurrency=4")
+
+    assert harness.wait_for_endings(1)[job]["last_error"] == "timed out after 2 s"
+
+
+def test_a_job_that_waits_for_a_thread_which_another_has_taken_spends_no_attempt(harness, client):
+    client.push("q", "take_every_thread")
+    harness.start_unruly("--concurrency=4")
+    harness.wait_for_runs(1)
+
+    client.push("q", "resolve", max_attempts=1)
+
+    assert harness.wait_for_endings(1) == {}
+
+
+def test_a_task_group_that_cancels_its_own_job_makes_no_suspect(harness, client):
+    job = client.push("q", "fail_in_a_task_group", max_attempts=2)
+
+    harness.start_unruly("--concurrency=4")
+
+    assert list(harness.wait_for_endings(1)) == [job]
+    assert [run["attempts"] for run in harness.runs()] == [0, 1]
+
+
+def test_the_only_slot_returns_to_the_backlog_after_each_brief_suspect(harness, client):
+    for _ in range(4):
+        client.push("q", "crash", {"seconds": 0}, max_attempts=1)
+        client.push_many("q", "nap", [{"seconds": 0.01}] * 50)
+
+    harness.start_unruly()
+
+    assert len(harness.wait_for_endings(204)) == 4
+
+
+def test_a_suspect_keeps_its_place_within_a_rate_limit(harness, client):
+    job = client.push("q", "wait")
+    harness.start_unruly("--rate-limit=q=2/h")
+    harness.wait_for_runs(1)
+    client.push("q", "ok")
+
+    crash_executor_with(harness, running=1)
+
+    assert [run["id"] for run in harness.wait_for_runs(2)] == [job, job]
+    assert harness.view().pending == 1
+
+
+def test_suspects_that_wait_long_pass_to_a_worker_that_has_room(harness, client):
+    count = 2 * ALONE_AT_ONCE
+    client.push_many("q", "wait", [{}] * count, max_attempts=1)
+    harness.start_unruly(f"--concurrency={count}")
+    crash_executor_with(harness, running=count)
+    harness.wait_for_runs(count + ALONE_AT_ONCE)
+
+    other = harness.start_unruly(f"--concurrency={count}")
+
+    runs = harness.wait_for_runs(2 * count)
+    assert [run["worker"] for run in runs[-ALONE_AT_ONCE:]] == [other.pid] * ALONE_AT_ONCE
+    harness.open_gate()
+    assert harness.wait_for_endings(count) == {}
+    assert (len(harness.runs()), harness.redis.keys("qwp:held:*")) == (2 * count, [])

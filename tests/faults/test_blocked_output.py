@@ -76,3 +76,19 @@ def test_an_unread_stdout_costs_no_attempt_and_fails_the_probe(harness, client, 
     harness.wait_for(pending=1, failed=0)
     threading.Thread(target=worker.process.stdout.read, daemon=True).start()
     harness.wait_for(processed_total=1)
+
+
+def test_an_unread_stdout_costs_no_attempt_while_quiet_jobs_go_on(harness, client, start_worker):
+    handlers = (
+        "HANDLERS = {'print': lambda payload: print('x' * 2**20), 'quiet': lambda payload: 0}"
+    )
+    client.push("q", "print", max_attempts=1)
+    flags = "--job-timeout=2", "--processes=2"
+    worker = start_worker(*flags, handlers=handlers, stdout=subprocess.PIPE)
+
+    def killed_twice():
+        client.push("q", "quiet")
+        return worker.log.count("killing an executor") > 1 or harness.view().failed
+
+    wait_until(killed_twice, interval=0.1)
+    assert harness.view().failed == 0

@@ -1,5 +1,6 @@
 """A push wakes one idle executor, the watcher, and somebody always has the watch."""
 
+import os
 import signal
 from collections import Counter
 
@@ -169,3 +170,39 @@ def test_a_watch_that_is_handed_to_a_dead_worker_moves_on(harness, client):
     push_one_by_one(harness, client, 2)
 
     assert [run["worker"] for run in harness.runs()] == [first.pid, last.pid]
+
+
+def test_a_worker_whose_lease_lapsed_for_a_while_returns_to_the_line(harness, client):
+    watcher, other = start_in_line(harness, 2, NO_POLLING, f"--lease={SHORT_LEASE}")
+    other.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: harness.redis.zcard("qwp:leases") == 1, what="its lease to be forgotten")
+
+    other.process.send_signal(signal.SIGCONT)
+
+    push_one_by_one(harness, client, 2)
+    assert {run["worker"] for run in harness.runs()} == {watcher.pid, other.pid}
+
+
+def test_a_watcher_whose_gil_is_held_loses_the_watch_to_its_replacement(harness, client):
+    os.mkfifo(harness.folder / "fifo")
+    start_idle(harness, 1, "--concurrency=4")
+    client.push("q", "hold_the_gil")
+    harness.wait_for_runs(1)
+
+    client.push("q", "ok")
+
+    harness.wait_for(processed_total=1)
+
+
+def test_workers_that_have_gone_leave_no_key_of_their_own_behind(harness, client):
+    killed, stopped = start_in_line(harness, 2, f"--lease={SHORT_LEASE}", "--processes=2")
+    push_one_by_one(harness, client, 1)
+    killed.signal_all(signal.SIGKILL)
+    harness.open_gate()
+    harness.wait_for(processed_total=1)
+    wait_until(lambda: harness.redis.zcard("qwp:leases") == 1, what="its lease to be forgotten")
+
+    assert stopped.stop() == 0
+
+    kinds = {key.decode().split(":")[1] for key in harness.redis.scan_iter("qwp:*")}
+    assert kinds.isdisjoint({"held", "idle", "wake", "groups", "keepers", "owners", "leases"})

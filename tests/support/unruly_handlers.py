@@ -86,6 +86,23 @@ async def wait_async(payload, job):
         await await_gate(payload)
 
 
+@qwp.handler("resolve", timeout=1)
+async def resolve(payload, job):
+    record_run(job)
+    await asyncio.get_running_loop().getaddrinfo("127.0.0.1", 0)  # in the loop's pool of threads
+
+
+@qwp.handler("fail_in_a_task_group")
+async def fail_in_a_task_group(payload, job):
+    async def fail():
+        await asyncio.sleep(0.01)
+        raise ValueError("out of stock")
+
+    record_run(job)
+    async with asyncio.TaskGroup() as group:
+        group.create_task(fail())
+
+
 @qwp.handler("push_another")
 def push_another(payload, job):
     qwp.push("next", "ok")
@@ -186,6 +203,20 @@ def block_gil(payload, job):
 async def block_loop(payload, job):
     with recorded(job):
         wait_for_gate({"gate": "unblock"})
+
+
+@qwp.handler("block_loop_then_return", timeout=2)
+async def block_loop_then_return(payload, job):
+    with recorded(job):
+        time.sleep(3)
+
+
+@qwp.handler("take_every_thread")
+async def take_every_thread(payload, job):
+    calls = [asyncio.ensure_future(asyncio.to_thread(wait_for_gate, payload)) for _ in range(64)]
+    await asyncio.sleep(0)
+    record_run(job)
+    await asyncio.gather(*calls)
 
 
 @qwp.handler("raise_unprintable")

@@ -4,6 +4,7 @@ Releases run side by side in every rollout, so a field may be added, with a defa
 renamed or given another meaning. Times are Unix seconds on Redis's clock, unless they say ms.
 """
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple, Self
 
@@ -44,6 +45,7 @@ class Heartbeat(msgspec.Struct, kw_only=True):
     group: str  # the same for workers that serve the same queues
     state: WorkerState
     executors: list[int]  # those that may reserve jobs
+    draining: Sequence[int]  # those that take no more
     lease_ms: int
 
 
@@ -51,6 +53,7 @@ class HeartbeatReply(msgspec.Struct):
     now_ms: int
     restart: bool  # someone has asked this worker to restart
     standby: bool  # the operator has marked its pod
+    suspects: int  # how many it has ever been handed
     keeper: bool  # it does the upkeep for its group
     lapsed: str  # for the keeper: a digest of the lapsed leases, empty if there are none
 

@@ -83,7 +83,12 @@ def spend_attempt(
     return Verdict("fail", body, error=reason)
 
 
-def after_timeout(job: Job, timeout: float, retry_delay: float, now: float) -> Verdict:
+def after_timeout(
+    job: Job, timeout: float, harmed_others: bool, retry_delay: float, now: float
+) -> Verdict:
+    """If the job cost its neighbours time, its other attempts run alone."""
+    if harmed_others:
+        job = msgspec.structs.replace(job, data=as_suspect(job).body)
     reason = f"timed out after {round(timeout, 3):g} s"
     return spend_attempt(job, reason, retry_delay, now, keep_crash_marks=True)
 

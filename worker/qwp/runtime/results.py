@@ -52,8 +52,11 @@ def from_verdict(token: str, job: Job, verdict: Verdict) -> JobResult:
     return JobResult(settlement, job, outcome, error=verdict.error)
 
 
-def timed_out(token: str, job: Job, timeout: float, retry_delay: float, now: float) -> JobResult:
-    result = from_verdict(token, job, retry.after_timeout(job, timeout, retry_delay, now))
+def timed_out(
+    token: str, job: Job, timeout: float, harmed_others: bool, retry_delay: float, now: float
+) -> JobResult:
+    verdict = retry.after_timeout(job, timeout, harmed_others, retry_delay, now)
+    result = from_verdict(token, job, verdict)
     result.event = "timeout"
     return result
 

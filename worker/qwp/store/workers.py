@@ -36,7 +36,12 @@ class Workers:
         self._redis, self._group = redis, group_of(redis.settings)
 
     def beat(
-        self, worker: str, info: WorkerInfo, state: WorkerState, executors: list[int]
+        self,
+        worker: str,
+        info: WorkerInfo,
+        state: WorkerState,
+        executors: list[int],
+        draining: Sequence[int] = (),
     ) -> HeartbeatReply:
         """Renew the lease under which `executors` may reserve jobs."""
         settings = self._redis.settings
@@ -48,6 +53,7 @@ class Workers:
             group=self._group,
             state=state,
             executors=executors,
+            draining=draining,
             lease_ms=int(settings.lease * 1000),
         )
         # Lua's JSON would turn [] into {}, so this goes as a body, which is stored unchanged.
@@ -79,6 +85,11 @@ class Workers:
     def read(self, held: Sequence[Held]) -> list[bytes | None]:
         """The bytes of a batch of the first jobs. None for one that its token no longer owns."""
         return list(self._redis.run("owned_jobs", {"held": held[:_READ_BATCH]}))
+
+    def pass_suspects(self, worker: str, suspects: Sequence[Held]) -> None:
+        """Give them to a worker that can start them sooner, if there is one."""
+        request = {"worker": worker, "group": self._group, "suspects": suspects}
+        self._redis.run("pass_suspects", request)
 
     def settle(self, settlements: Sequence[Settlement]) -> Reply:
         return read_reply(self._redis.run("settle", {"settlements": settlements}))

@@ -12,14 +12,14 @@ from qwp.runtime.executor.leftovers import Offloads
 class EventLoop:
     """One loop for the executor's life, so that handlers can keep connections between jobs.
 
-    Without a thread of its own, it runs only during a call to `run`, in the caller's thread.
+    At concurrency 1 it has no thread of its own. It then runs only during a call to `run`.
     """
 
-    def __init__(self, own_thread: bool) -> None:
-        self._own_thread = own_thread
+    def __init__(self, concurrency: int) -> None:
+        self._own_thread = concurrency > 1
         self._loop: asyncio.AbstractEventLoop | None = None
         self._creating = threading.Lock()
-        self.offloads = Offloads()
+        self.offloads = Offloads(concurrency)
 
     def get(self) -> asyncio.AbstractEventLoop:
         """The loop, which is created when a job first needs it."""

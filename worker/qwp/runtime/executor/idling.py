@@ -3,14 +3,19 @@
 import math
 from collections.abc import Callable
 from time import monotonic
-from typing import Literal
 
 from qwp.runtime.executor.waiters import QueueWaiters, WatchWaiter
 from qwp.runtime.ipc.messages import ExecutorConfig
 from qwp.store.exchange import Exchange, Reply
 
-# A queue's name says that it holds a job. True says that the executor has been given the watch.
-WakeUp = str | Literal[True] | None
+
+class WatchGiven:
+    """Another executor has given this one the watch."""
+
+
+WATCH_GIVEN = WatchGiven()
+# Otherwise the name of a queue that holds a job, or None for no particular reason.
+WakeUp = WatchGiven | str | None
 
 _SHORTEST_WAIT = 0.05
 _POLL_EVERY = 1.0  # nothing wakes an idle executor when a pause or a standby ends
@@ -23,7 +28,7 @@ class Idling:
         settings, member = config.settings, (config.worker, config.executor)
         self._exchange, self._sleep = exchange, max(settings.sleep, _SHORTEST_WAIT)
         self._queues = QueueWaiters(settings, wake)
-        self._watch = WatchWaiter(settings, member, lambda: wake(True), lambda: wake(None))
+        self._watch = WatchWaiter(settings, member, lambda: wake(WATCH_GIVEN), lambda: wake(None))
         self._watching = False
         self._limit_opens_at = math.inf
 

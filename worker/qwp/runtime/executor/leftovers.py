@@ -1,6 +1,7 @@
 """Work that outlives a cancelled job: cancelling a task stops neither threads nor programs."""
 
 import contextlib
+import os
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,8 +18,10 @@ _CLOCK_SLACK = 1.0  # Linux gives a process's start time only to the second
 class Offloads(ThreadPoolExecutor):
     """The loop's pool for `asyncio.to_thread`, which knows the job that each call is for."""
 
-    def __init__(self) -> None:
-        super().__init__(thread_name_prefix="asyncio")
+    def __init__(self, concurrency: int) -> None:
+        # As many as asyncio gives a program, and one for each other job, in case all of those hang.
+        threads = min(32, (os.cpu_count() or 1) + 4) + concurrency - 1
+        super().__init__(threads, thread_name_prefix="asyncio")
         self._unfinished: dict[Future[Any], Job | None] = {}
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
@@ -29,6 +32,11 @@ class Offloads(ThreadPoolExecutor):
 
     def is_working_for(self, job: Job) -> bool:
         return any(each is job for each in list(self._unfinished.values()))
+
+    def is_starving(self, job: Job) -> bool:
+        """Whether a call of this job's waits for a thread, while other jobs' calls have some."""
+        calls = [(each is job, call.running()) for call, each in list(self._unfinished.items())]
+        return (True, False) in calls and (False, True) in calls
 
 
 def has_child_younger_than(seconds: float) -> bool:

@@ -10,7 +10,7 @@ from qwp.errors import InvalidJobError, RedisError
 from qwp.handlers import Handler
 from qwp.job import Job, decode
 from qwp.runtime import results
-from qwp.runtime.executor.idling import Idling, WakeUp
+from qwp.runtime.executor.idling import WATCH_GIVEN, Idling, WakeUp
 from qwp.runtime.executor.run import Run, result_of
 from qwp.runtime.executor.runner import Runner
 from qwp.runtime.executor.watchdog import Watchdog
@@ -47,7 +47,7 @@ class Executor:
         self._idling = Idling(config, self._exchange, self._inbox.put)
         self._over_memory = _memory_check(settings.max_memory_bytes)
         self._jobs_left = settings.max_jobs or 2**62
-        self._alone = concurrency == 1
+        self._single_slot = concurrency == 1
 
         self._free = list(range(concurrency))  # slot numbers
         self._owned: set[str] = set()  # the tokens of every job that we know we hold
@@ -61,8 +61,11 @@ class Executor:
         self._now = 0.0  # Redis's clock at the latest reply
 
     def start_watchdog(self, config_pipe: int) -> None:
-        wake = self._inbox.put
-        self._watchdog.start(config_pipe, lambda: self.stop("the supervisor"), lambda: wake(None))
+        def wake() -> None:
+            if self._inbox.empty():
+                self._inbox.put(None)
+
+        self._watchdog.start(config_pipe, lambda: self.stop("the supervisor"), wake)
 
     def stop(self, reason: str) -> None:
         """Take no more jobs. Safe from any thread, and from a signal handler."""
@@ -77,7 +80,8 @@ class Executor:
             if self._stopping and not self._reported_stop:
                 self._reported_stop = True
                 self._report(Report(drain_reason=self._stopping))
-            room = min(int(self._shared[LIMIT]) - self._running, self._jobs_left)
+            self._watchdog.limit_seen = limit = self._shared[LIMIT]
+            room = min(int(limit) - self._running, self._jobs_left)
             want = 0 if self._stopping or room < 0 else room
             if self._suspect and want:
                 call_at = self._take_suspect(self._suspect)
@@ -99,7 +103,7 @@ class Executor:
                 return True
             if type(event) is Run:
                 self._on_run_ended(event)
-            elif event is True:
+            elif event is WATCH_GIVEN:
                 if self._exchange.in_line:
                     call_at = min(call_at, self._idling.take_watch())
                 continue
@@ -115,7 +119,7 @@ class Executor:
     def _on_run_ended(self, run: Run) -> None:
         self._watchdog.step = self._steps = self._steps + 1
         retry_delay = self.retry_delays[run.job.job]
-        self._unsettled.append(result_of(run, self._alone, retry_delay, self._now))
+        self._unsettled.append(result_of(run, self._single_slot, retry_delay, self._now))
         self._running -= 1
         if not run.started:
             self.stop("it cannot start a thread")
@@ -135,7 +139,9 @@ class Executor:
         except RedisError as error:
             self._unsettled = sent + self._unsettled
             if not (want or self._unsettled):
-                self._exchange.in_line = False  # if we exit, the supervisor takes us out of it
+                self._exchange.in_line = (
+                    False  # we only wanted to leave; the supervisor will see to it
+                )
                 return 0.0
             return self._after_error(error)
         self._stuck = still_stuck

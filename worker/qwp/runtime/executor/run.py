@@ -23,24 +23,26 @@ class Run(Execution, kw_only=True):
     started: float = 0.0  # stays 0 if no thread could be had for it
     duration: float = 0.0
     held_up_before: tuple[float, float] = 0.0, 0.0  # the totals of Stalls when it started
+    blocked_the_loop: float = 0.0  # seconds for which its own task was seen to
     task: asyncio.Task[None] | None = None
     overdue: Blame | None = None
     cancelled: bool = False  # by us, at its timeout
     disturbed: bool = False  # its task was cancelled, but not by us
 
 
-def result_of(run: Run, alone: bool, retry_delay: float, now: float) -> JobResult:
-    """`alone` says that the executor runs one job at a time, so no other can be to blame."""
+def result_of(run: Run, single_slot: bool, retry_delay: float, now: float) -> JobResult:
+    """In an executor with a single slot, no other job can be to blame."""
     job, token = run.job, run.token
     if not run.started:
         result = results.released(job.queue, token, job, started=False)
     elif run.overdue == "own":
-        result = results.timed_out(token, job, run.timeout, retry_delay, now)
+        harmed_others = not single_slot and (run.blocked_the_loop > 0 or not run.cancelled)
+        result = results.timed_out(token, job, run.timeout, harmed_others, retry_delay, now)
     elif run.cancelled:
         result = results.suspected(token, job, "it reached its timeout while it was held up")
     elif run.error is None:
         result = JobResult(Settlement(job.queue, token, "done"), job, "success")
-    elif run.disturbed and not alone:
+    elif run.disturbed and not single_slot:
         result = results.suspected(token, job, "its task was cancelled, perhaps by another job")
     else:
         error = without_our_frames(run.error)

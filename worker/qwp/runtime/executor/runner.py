@@ -28,7 +28,7 @@ class Runner:
         self._forked = False
         os.register_at_fork(after_in_child=self._mark_forked)
         self._threads = ThreadPool(concurrency, self._run_in_this_thread, self._give_back)
-        self.loop = EventLoop(own_thread=not self._inline)
+        self.loop = EventLoop(concurrency)
         self.stalls = Stalls()
         # By slot. This also keeps their tasks alive: a loop holds only weak references.
         self._runs: list[Run | None] = [None] * concurrency
@@ -52,6 +52,15 @@ class Runner:
         if len(coroutines) < len(runs):
             self._threads.submit([run for run in runs if not run.handler.is_async])
 
+    def measure_stalls(self, now: float, tick: float) -> None:
+        """For the watchdog, after each tick. A job does not hold itself up."""
+        loop = self.loop.shared
+        if loop and self.stalls.probe_sent_at and (blocker := asyncio.current_task(loop)):
+            for run in self._runs:
+                if run and run.task is blocker:
+                    run.blocked_the_loop += tick
+        self.stalls.on_wake_up(now, loop)
+
     def enforce_timeouts(self, now: float) -> None:
         """For the watchdog: judge the runs that are newly overdue, and cancel their tasks."""
         for slot in self._slots.overdue(now):
@@ -72,7 +81,8 @@ class Runner:
     def _judge(self, run: Run, now: float, succeeded: bool = False) -> None:
         # With no neighbour, only a pause of the whole process excuses a job, once it has succeeded.
         held_up = (succeeded or not self._inline) and self.stalls.held_up(run, now)
-        if held_up or self._slots.shared[OUTPUT_BLOCKED]:
+        starved = not self._inline and self.loop.offloads.is_starving(run.job)
+        if held_up or starved or self._slots.shared[OUTPUT_BLOCKED]:
             run.overdue = "unclear"
         else:
             run.overdue = "own"
@@ -131,8 +141,9 @@ class Runner:
         if run.duration > run.timeout and not run.overdue:
             self._judge(run, now, succeeded=run.error is None)
         if run.error is not None:
-            was_cancelled = run.task is not None and run.task.cancelling() > 0
-            run.disturbed = was_cancelled or isinstance(run.error, _CANCELLED)
+            # A TaskGroup cancels the job's own task when a child fails.
+            asked = run.task and run.task.cancelling() and not isinstance(run.error, ExceptionGroup)
+            run.disturbed = bool(asked) or isinstance(run.error, _CANCELLED)
         self._runs[run.slot] = run.task = None
         self._slots.finish(run.slot, now)
         current_job.set(None)

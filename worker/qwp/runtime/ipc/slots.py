@@ -11,15 +11,16 @@ from typing import NamedTuple
 
 _TOKEN_BYTES = 64
 
-# The places in `Slots.shared`. The supervisor writes these two:
+# The places in `Slots.shared`. The supervisor writes these:
 LIMIT = 0  # how many jobs the executor may run at once
 OUTPUT_BLOCKED = 1  # 1 while nobody reads the worker's output, so any job may be waiting for that
+RECALLS = 2  # raised when the executor must call Redis again, even though it is idle
 # The executor writes these:
-CLAIMED = 2  # how many jobs it runs, or is about to. It raises this before it reads LIMIT.
-PULSE = 3  # when its watchdog last ran
-LOOP_BLOCKED_SINCE = 4  # when the event loop was sent a probe that it has not answered; or 0
-STUCK_FOR = 5  # seconds for which its main thread has been at one step
-_SHARED_BYTES = 6 * 8
+CLAIMED = 3  # how many jobs it runs, or is about to. It raises this before it reads LIMIT.
+PULSE = 4  # when its watchdog last ran
+LOOP_BLOCKED_SINCE = 5  # when the event loop was sent a probe that it has not answered; or 0
+STUCK_FOR = 6  # seconds for which its main thread has been at one step
+_SHARED_BYTES = 7 * 8
 _SLOT_BYTES = 4 * 8 + _TOKEN_BYTES + 1
 
 # A slot's state is a sum of these.

@@ -87,6 +87,9 @@ class ExecutorProcess:
         self.slots.shared[slots.LIMIT] = limit
         self.slots.shared[slots.OUTPUT_BLOCKED] = output_blocked
 
+    def recall(self) -> None:
+        self.slots.shared[slots.RECALLS] += 1
+
     def drain(self, reason: str) -> None:
         """Tell it to finish its jobs and exit."""
         self.drain_reason = self.drain_reason or reason

@@ -14,6 +14,7 @@ from qwp.store import Store
 # which takes a socket timeout and a heartbeat. So we recover no jobs for this long after a gap in
 # our own heartbeats, and after starting, since an outage may have ended just before.
 _RECOVERY_GRACE = 4.0
+_LEASE_MAY_END_AFTER = 2.0  # if the operator takes the worker for dead: see lua/lib/leases.lua
 
 
 class Lease:
@@ -45,7 +46,8 @@ class Lease:
         """Send a heartbeat and recover lost jobs. Returns the seconds until the next call."""
         lease = self._settings.lease
         may_reserve = [executor.number for executor in executors if not executor.ended_at]
-        beat = self._store.workers.beat(self._worker, self._info, state, may_reserve)
+        draining = [executor.number for executor in executors if executor.role == "draining"]
+        beat = self._store.workers.beat(self._worker, self._info, state, may_reserve, draining)
         now = time.monotonic()
         # Redis's clock may jump in a failover, and then every lease lapses as in an outage. So
         # measure the time since our last heartbeat by that clock too.
@@ -57,6 +59,11 @@ class Lease:
             self._recover_from = now + lease
         elif self.last_reply is None or silence > _RECOVERY_GRACE:
             self._recover_from = max(self._recover_from, now + min(lease, _RECOVERY_GRACE))
+        if silence > min(lease / 2, _LEASE_MAY_END_AFTER):
+            for executor in executors:  # others drop them from the line while our lease has lapsed
+                executor.recall()
+        if beat.suspects != (self.last_reply.suspects if self.last_reply else 0):
+            self.reclaim.suspects_changed = True
         self.last_reply, self._renewed_at = beat, now
 
         working = state in (WorkerState.STARTING, WorkerState.WORKING)

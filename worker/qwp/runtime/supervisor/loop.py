@@ -138,7 +138,6 @@ class Supervisor:
         if report.outcomes:
             self._output.note_progress()
         if report.any_isolated:
-            self._lease.reclaim.suspects_changed = True
             self._lease_task.run_now()
 
     def _keep_lease(self) -> float:

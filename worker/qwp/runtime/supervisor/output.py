@@ -30,6 +30,7 @@ class Output(io.TextIOBase):
         # Of stdout we know only that it is full, as it also is for a slow reader. So wait until
         # any job that writes to it must have ended.
         self._patience = {1: job_timeout + _BLOCKED_AFTER, 2: _BLOCKED_AFTER}
+        self._job_ended_at = now
         self.full_at = -_BLOCKED_AFTER  # when stderr was last seen to be full
         self.stalled_for = self.stderr_stalled_for = 0.0
         self.blocked = False
@@ -51,12 +52,13 @@ class Output(io.TextIOBase):
         stalled = {stream: now - moved_at for stream, moved_at in self._moved_at.items()}
         self.stalled_for = max(stalled.values(), default=0.0)
         self.stderr_stalled_for = stalled.get(2, 0.0)
+        if 1 in stalled:
+            stalled[1] = min(stalled[1], now - self._job_ended_at)
         self.blocked = any(stalled[stream] > self._patience[stream] for stream in stalled)
 
     def note_progress(self) -> None:
         """A job has ended, so stdout is not holding every job up."""
-        if 1 in self._moved_at:
-            self._moved_at[1] = time.monotonic()
+        self._job_ended_at = time.monotonic()
 
     def wait_until_written(self, timeout: float) -> None:
         with self._lines.all_tasks_done:

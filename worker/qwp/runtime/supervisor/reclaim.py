@@ -12,6 +12,7 @@ from qwp.runtime import results
 from qwp.runtime.ipc.messages import Report
 from qwp.runtime.results import JobResult
 from qwp.runtime.supervisor import recovery
+from qwp.runtime.supervisor.capacity import MAX_ISOLATED
 from qwp.runtime.supervisor.executor_process import ExecutorProcess
 from qwp.runtime.throttled_log import warn_about_queues
 from qwp.store import Store
@@ -21,6 +22,7 @@ from qwp.store.exchange import Held
 # could not be put back at the first try. So search this often regardless.
 _SEARCH_EVERY = 15.0
 _SAMPLED_QUEUES = 32
+_PASS_SUSPECTS_EVERY = 5.0
 
 
 class Reclaim:
@@ -32,13 +34,15 @@ class Reclaim:
         self._search_every = min(settings.lease, _SEARCH_EVERY)
         self.suspects: list[Held] = []  # handed over by executors, oldest first
         self.suspects_changed = False
-        self._own_search_at = self._orphan_search_at = 0.0
+        self._own_search_at = self._orphan_search_at = self._pass_suspects_at = 0.0
         self._lapsed, self._skip = "", 0
         self._stuck: set[Held] = set()  # could not be put back; tried again at the next search
 
     def own_jobs(self, executors: Sequence[ExecutorProcess], working: bool, now: float) -> bool:
         """`now` is Redis's clock. Returns whether there is more to do."""
         ended = {e.number: e for e in executors if e.ended_at and not e.settled.is_set()}
+        if working:
+            self._pass_on_suspects(executors)
         give_up_suspects = not working and bool(self.suspects)
         if time.monotonic() >= self._own_search_at:
             self._stuck.clear()
@@ -99,6 +103,17 @@ class Reclaim:
         if not (found.left_out or found.next_skip):
             self._lapsed = lapsed
         return bool(found.next_skip)
+
+    def _pass_on_suspects(self, executors: Sequence[ExecutorProcess]) -> None:
+        """We run only a few at a time. If they are slow, let other workers have those that wait."""
+        given = {executor.suspect for executor in executors}
+        waiting = [job for job in self.suspects if job not in given and not job.owner.exclusive]
+        if waiting and time.monotonic() < self._pass_suspects_at:
+            return
+        self._pass_suspects_at = time.monotonic() + _PASS_SUSPECTS_EVERY
+        if waiting:
+            self.suspects_changed = True
+            self._store.workers.pass_suspects(self._worker, waiting[-MAX_ISOLATED:])
 
     def _settle_batch(self, held: list[Held], decide: Callable[[Held, bytes], JobResult]) -> bool:
         """Returns whether there are more."""

@@ -48,7 +48,8 @@ def after_executor_ended(ending: Ending, held: Held, data: bytes, now: float) ->
         if not (overdue and (slot.at_fault or ending.concurrency == 1)):
             return blame(job, "its process was killed while it was held up")
         delay = ending.retry_delays.get(job.job, 0.0)
-        result = results.timed_out(token, job, slot.deadline - slot.since, delay, now)
+        timeout, harmed_others = slot.deadline - slot.since, ending.concurrency > 1
+        result = results.timed_out(token, job, timeout, harmed_others, delay, now)
         result.duration = ending.at - slot.since
         return result
 

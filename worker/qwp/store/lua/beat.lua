@@ -12,6 +12,7 @@
 --   group: the id that it shares with the workers that serve the same queues
 --   state: a WorkerState
 --   executors: the numbers of those that may reserve jobs
+--   draining: the numbers of those that take no more jobs
 --   lease_ms: how long the lease lasts from now
 --   bodies: one, its WorkerInfo as JSON, which is stored unchanged
 -- Result: a HeartbeatReply, as JSON
@@ -22,7 +23,7 @@ local forget_worker = import('forget')
 local HEARTBEAT_SHOWN_MS, is_live, expire_lease = import('leases')
 local request = import('request')
 local is_on_standby = import('standby')
-local ensure_watcher = import('watch')
+local drop_from_line, ensure_watcher = import('watch')
 
 local id, group, key = request.worker, request.group, worker_key(request.worker)
 
@@ -42,6 +43,9 @@ redis.call('HSET', key, 'state', request.state, 'dead', 0)
 for _, executor in ipairs(request.executors) do
   redis.call('HSETNX', key, 'call:' .. executor, 0)
 end
+-- One that is frozen cannot leave the line by itself.
+for _, executor in ipairs(request.draining) do drop_from_line(group, id .. ':' .. executor) end
+if #request.draining > 0 then ensure_watcher(group) end
 
 local function is_keeper()
   local keeper = redis.call('HGET', keepers_key, group)
@@ -75,10 +79,12 @@ end
 
 local keeper = is_keeper()
 if keeper then tidy_up() end
+local restart, suspects = unpack(redis.call('HMGET', key, 'restart', 'suspects'))
 
 return cjson.encode({
   now_ms = now,
-  restart = redis.call('HEXISTS', key, 'restart') == 1,
+  restart = restart ~= false,
+  suspects = tonumber(suspects) or 0,
   standby = is_on_standby(request.pool, request.pod),
   keeper = keeper,
   lapsed = keeper and digest_lapsed() or '',

@@ -5,7 +5,7 @@
 --   of the list is final. If it held the watch, another has it now.
 -- Inputs:
 --   worker: its id
---   group: its id
+--   group: the id of its group
 --   queues: the names of those that it serves; none means all
 --   retired: the numbers of the executors that have ended
 -- Result: a list of {queue, token}

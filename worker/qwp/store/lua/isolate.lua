@@ -9,9 +9,10 @@
 --   executor: the new executor's number
 --   position: for its new token: 0 if it has the whole worker to itself, otherwise 1
 --   limits: the queue's rate limits, as lib/rates.lua takes them
+--   first_try: whether the executor has not asked before
 -- Result: {a qwp.store.exchange.Reply as JSON, the job if it is given}
 
-local owners_key, held_key, worker_key, paused_key = import('keys')
+local owners_key, held_key, worker_key, paused_key, rate_key = import('keys')
 local now = import('clock')
 local is_live = import('leases')
 local within_rate_limits, record_starts = import('rates')
@@ -20,8 +21,10 @@ local settle_all = import('settle')
 local make_token, owner_of = import('tokens')
 
 local queue, waiting, limits = request.queue, request.token, request.limits
-local worker = owner_of(waiting)
+local worker, _, reserved_at = owner_of(waiting)
 local reply, job = {now = now, problems = {}}, nil
+-- It took a start from the rate limits when it was reserved. That start moves to now.
+if request.first_try then redis.call('LREM', rate_key(queue), 1, reserved_at) end
 local allowed, wait = within_rate_limits(queue, limits, 1)
 
 if redis.call('HEXISTS', worker_key(worker), 'call:' .. request.executor) == 0

@@ -1,5 +1,5 @@
 -- Moving jobs that have not succeeded out of `processing`. Successes are in exchange.lua.
-local pending_key, owners_key, queues_key, held_key, rate_key, worker_key = import('keys')
+local pending_key, owners_key, queues_key, held_key, rate_key = import('keys')
 local now = import('clock')
 local end_jobs = import('endings')
 local APPEND, PREPEND = import('lists')
@@ -7,7 +7,8 @@ local describe_problem = import('problems')
 local remove_from_processing = import('processing')
 local mark_active = import('queues')
 local add = import('reply')
-local make_token, owner_of = import('tokens')
+local hold_as_suspect = import('suspects')
+local owner_of = import('tokens')
 local enqueue, schedule = import('waiting')
 
 -- Guarantee: Only a job's owner moves it, and only once. If it raises, the job is still owned.
@@ -39,11 +40,7 @@ local function settle(queue, token, action, body, delay, target)
     redis.call('SADD', queues_key, target)
     mark_active(target)
   elseif isolated then
-    -- It stays in `processing`, owned by the supervisor, until isolate.lua gives it a process.
-    local number = redis.call('HINCRBY', worker_key(worker), 'suspects', 1)
-    local waiting = make_token(worker, 0, number, reserved_at, action == 'isolate' and 1 or 0)
-    redis.call('HSET', owners, waiting, job)
-    redis.call('HSET', held_key(worker), waiting, queue)
+    hold_as_suspect(worker, queue, token, job, action == 'isolate_worker')
   elseif action == 'fail' then
     end_jobs(queue, 'failed', {body})
   else
@@ -51,7 +48,7 @@ local function settle(queue, token, action, body, delay, target)
   end
   if not isolated then remove_from_processing(queue, job, reserved_at) end
   -- The job has not started, so it does not count towards a rate limit.
-  if isolated or action == 'unreserve' then redis.pcall('LREM', rate_key(queue), 1, reserved_at) end
+  if action == 'unreserve' then redis.pcall('LREM', rate_key(queue), 1, reserved_at) end
   redis.call('HDEL', owners, token)
   redis.call('HDEL', held_key(worker), token)
   return true
