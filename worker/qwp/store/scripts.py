@@ -7,6 +7,8 @@ Redis has no `require`, so each file says what it takes from where:
 
 A linter reads these lines as ordinary Lua. Redis never gets them, so they cost a call nothing: we
 put each library's text before the script, and replace each use of a key with its expression.
+An import inside a block is put there instead. Redis builds a library's functions anew in every
+call, so a script that runs for every job imports what it seldom needs in this way.
 scripts/check_lua.py checks that the result means what the lines say.
 """
 
@@ -17,7 +19,9 @@ from importlib.resources import files
 
 from qwp.store import keys
 
-IMPORT = re.compile(r"^local (?P<names>[\w, ]+) = import\('(?P<library>\w+)'\)$", re.M)
+IMPORT = re.compile(
+    r"^(?P<indent> *)local (?P<names>[\w, ]+) = import\('(?P<library>\w+)'\)$", re.M
+)
 EXPORT = re.compile(r"^export\((?P<names>[\w, ]+)\)$", re.M)
 _KEY_USE = re.compile(r"\b(?P<kind>[a-z_]+)_key\b(?:\((?P<argument>[\w.]+)\))?")
 _DEFINE_PREFIX = f"local prefix = string.sub(KEYS[1], 1, -{len(keys.DECLARED_KEY) + 1})"
@@ -31,7 +35,12 @@ def read(file: str) -> str:
 def load(name: str) -> tuple[bytes, bytes]:
     """The SHA-1 digest and the source of lua/<name>.lua, as Redis gets it."""
     shebang, _, script = read(name).partition("\n")
-    body = "\n".join([*_libraries(script).values(), script])
+    at_top = _libraries(IMPORT.sub(lambda line: "" if line["indent"] else line[0], script))
+
+    def in_block(line: re.Match[str]) -> str:
+        return "\n".join(text for name, text in _libraries(line[0]).items() if name not in at_top)
+
+    body = "\n".join([*at_top.values(), IMPORT.sub(in_block, script)])
     body = inline_keys(EXPORT.sub("", IMPORT.sub("", body)))
     source = f"{shebang}\n{_DEFINE_PREFIX}\n{body}".encode()
     return hashlib.sha1(source, usedforsecurity=False).hexdigest().encode(), source

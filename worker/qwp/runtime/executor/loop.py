@@ -1,7 +1,7 @@
 """The executor's loop: settle what has finished, reserve for the free slots, start those jobs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from queue import Empty, SimpleQueue
 from time import monotonic
 
@@ -131,8 +131,9 @@ class Executor:
         sent, self._unsettled = results.split_batch(self._unsettled)
         if self._unsettled:
             want = 0  # the rest still have their slots
-        resent, still_stuck = results.split_batch(self._stuck) if self._stuck else ([], [])
-        settlements = [result.settlement for result in resent + sent]
+        resent, still_stuck = results.split_batch(self._stuck) if self._stuck else ((), [])
+        settling = [*resent, *sent] if resent else sent
+        settlements = [result.settlement for result in settling]
         self._watchdog.step = 0
         try:
             reply, entries = self._exchange.call(settlements, want, self._running, polling)
@@ -145,7 +146,7 @@ class Executor:
                 return 0.0
             return self._after_error(error)
         self._stuck = still_stuck
-        self._on_reply(resent + sent, reply, entries)
+        self._on_reply(settling, reply, entries)
         call_at = self._idling.after(reply)
         again = reply.cut_short or reply.state == "repeated" or (self._stopping and not want)
         return 0.0 if again or self._unsettled else call_at
@@ -170,11 +171,8 @@ class Executor:
     def _on_reply(self, sent: list[JobResult], reply: Reply, entries: list[bytes]) -> None:
         self._watchdog.step = self._steps = self._steps + 1
         self._now = reply.now / 1000
-        # Each released job goes to the front of its queue, so release the newest first.
-        unknown = [job for job in reply.held if job.token not in self._owned] if reply.held else ()
-        for queue, token in sorted(unknown, key=lambda job: job.owner.reservation_order):
-            self._owned.add(token)
-            self._unsettled.insert(0, results.released(queue, token, started=False))
+        if reply.held:
+            self._return_unknown(reply.held)
         if sent or reply.oversized:
             self._on_settled(sent, reply)
         if reply.problems:
@@ -183,6 +181,13 @@ class Executor:
             self.stop("restart")
         if entries:
             self._on_reserved(reply, entries)
+
+    def _return_unknown(self, held: Sequence[Held]) -> None:
+        # Each released job goes to the front of its queue, so release the newest first.
+        for queue, token in sorted(held, key=lambda job: job.owner.reservation_order):
+            if token not in self._owned:
+                self._owned.add(token)
+                self._unsettled.insert(0, results.released(queue, token, started=False))
 
     def _on_settled(self, sent: list[JobResult], reply: Reply) -> None:
         for result in sent:

@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import os
 from collections.abc import Callable, Coroutine
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -30,27 +31,28 @@ class Runner:
         self._threads = ThreadPool(concurrency, self._run_in_this_thread, self._give_back)
         self.loop = EventLoop(concurrency)
         self.stalls = Stalls()
-        # By slot. This also keeps their tasks alive: a loop holds only weak references.
+        # Both by slot. They also keep tasks alive: a loop holds only weak references.
         self._runs: list[Run | None] = [None] * concurrency
         self._unstarted: dict[int, Run] = {}  # those whose task has yet to take its first step
 
     def start(self, runs: list[Run]) -> None:
-        """Each run has a deadline from now on, even if its thread or the loop never starts it."""
-        now, occupy, coroutines = monotonic(), self._slots.occupy, []
-        for run in runs:
-            self._runs[run.slot] = run
-            if run.handler.is_async:
-                coroutines.append(run)
-            occupy(run.slot, run.token, ON_LOOP * run.handler.is_async, now, now + run.timeout)
         if self._inline:
             for run in runs:
                 self._run_in_this_thread(run)
             return
-        if coroutines:
+        if coroutines := [run for run in runs if run.handler.is_async]:
+            self._expect_start(coroutines[-1], ON_LOOP)
             loop = self.loop.get()
             loop.call_soon_threadsafe(self._create_tasks, loop, coroutines)
         if len(coroutines) < len(runs):
-            self._threads.submit([run for run in runs if not run.handler.is_async])
+            functions = [run for run in runs if not run.handler.is_async]
+            self._expect_start(functions[-1], 0)
+            self._threads.submit(functions)
+
+    def _expect_start(self, last: Run, state: int) -> None:
+        """Runs start in order, so a deadline on the last notices if any is never started."""
+        now = monotonic()
+        self._slots.occupy(last.slot, last.token, state, now, now + last.timeout)
 
     def measure_stalls(self, now: float, tick: float) -> None:
         """For the watchdog, after each tick. A job does not hold itself up."""
@@ -94,12 +96,12 @@ class Runner:
             self._slots.mark_cancelled(run.slot, run.started + run.timeout)
 
     def _run_in_this_thread(self, run: Run) -> None:
-        def run_on_loop(coroutine: Coroutine[Any, Any, None]) -> None:
-            self.loop.run(self._on_loop(run, coroutine))
-
         self._begin(run, ON_LOOP if run.handler.is_async else STARTED)
-        run_job_blocking(run, run_on_loop)
+        run_job_blocking(run, partial(self._run_on_loop, run))
         self._end(run)
+
+    def _run_on_loop(self, run: Run, coroutine: Coroutine[Any, Any, None]) -> None:
+        self.loop.run(self._on_loop(run, coroutine))
 
     async def _on_loop(self, run: Run, coroutine: Coroutine[Any, Any, None]) -> None:
         run.task = asyncio.current_task()
@@ -129,7 +131,8 @@ class Runner:
         current_job.set(run.job)
         run.held_up_before = self.stalls.totals
         run.started = started = monotonic()
-        self._slots.start(run.slot, state, started, started + run.timeout)
+        self._runs[run.slot] = run
+        self._slots.occupy(run.slot, run.token, state, started, started + run.timeout)
 
     def _end(self, run: Run) -> None:
         # A handler forked, and the child returned from it too. Only the parent may settle the job.
@@ -150,7 +153,6 @@ class Runner:
         self._done(run)
 
     def _give_back(self, run: Run) -> None:
-        self._runs[run.slot] = None
         self._slots.finish(run.slot, monotonic())
         self._done(run)
 

@@ -6,6 +6,7 @@ Times are time.monotonic(), which all processes of a machine share.
 
 import mmap
 import os
+import struct
 import tempfile
 from typing import NamedTuple
 
@@ -21,7 +22,9 @@ PULSE = 4  # when its watchdog last ran
 LOOP_BLOCKED_SINCE = 5  # when the event loop was sent a probe that it has not answered; or 0
 STUCK_FOR = 6  # seconds for which its main thread has been at one step
 _SHARED_BYTES = 7 * 8
-_SLOT_BYTES = 4 * 8 + _TOKEN_BYTES + 1
+# A slot is its token and five numbers. `occupy` writes all but the last two in one call.
+_SLOT_BYTES = _TOKEN_BYTES + 5 * 8
+_write_slot = struct.Struct(f"{_TOKEN_BYTES}s3d").pack_into
 
 # A slot's state is a sum of these.
 STARTED, ON_LOOP = 1, 2
@@ -51,28 +54,18 @@ def allocate(count: int) -> int:
 class Slots:
     def __init__(self, descriptor: int, count: int) -> None:
         whole = memoryview(mmap.mmap(descriptor, _SHARED_BYTES + count * _SLOT_BYTES))
-        self.shared, memory = whole[:_SHARED_BYTES].cast("d"), whole[_SHARED_BYTES:]
-        numbers = [memory[8 * count * n : 8 * count * (n + 1)].cast("d") for n in range(4)]
-        # While a job runs, this is its deadline. Once it has finished, it is the time of that,
-        # negated. Once the result has reached Redis, it is 0.
-        self._deadlines, self._since = numbers[:2]
+        self.shared, self._memory = whole[:_SHARED_BYTES].cast("d"), whole[_SHARED_BYTES:]
+        first, step = _TOKEN_BYTES // 8, _SLOT_BYTES // 8
+        numbers = [self._memory.cast("d")[first + index :: step] for index in range(5)]
+        # While a job runs, `_deadlines` has its deadline. Once it has finished, it has the time of
+        # that, negated. Once the result has reached Redis, it has 0.
+        self.states, self._since, self._deadlines = numbers[:3]
         # These hold the deadline of the run that they are about, so that a mark which comes late
         # does not stick to the slot's next job.
-        self._at_fault, self._cancelled = numbers[2:]
-        self.states = memory[32 * count : 33 * count]
-        self._tokens = memory[33 * count :]
+        self._at_fault, self._cancelled = numbers[3:]
 
     def occupy(self, slot: int, token: str, state: int, now: float, deadline: float) -> None:
-        at = slot * _TOKEN_BYTES
-        self._tokens[at : at + _TOKEN_BYTES] = token.encode().ljust(_TOKEN_BYTES)
-        self.states[slot] = state
-        self._since[slot] = now
-        self._deadlines[slot] = deadline
-
-    def start(self, slot: int, state: int, now: float, deadline: float) -> None:
-        self._since[slot] = now
-        self._deadlines[slot] = deadline
-        self.states[slot] = state
+        _write_slot(self._memory, slot * _SLOT_BYTES, token.encode(), state, now, deadline)
 
     def mark_at_fault(self, slot: int, deadline: float) -> None:
         self._at_fault[slot] = deadline
@@ -95,8 +88,8 @@ class Slots:
                 self._token(slot),
                 self._since[slot],
                 deadline,
-                bool(self.states[slot] & STARTED),
-                bool(self.states[slot] & ON_LOOP),
+                bool(int(self.states[slot]) & STARTED),
+                bool(int(self.states[slot]) & ON_LOOP),
                 self._at_fault[slot] == deadline,
                 self._cancelled[slot] == deadline,
             )
@@ -112,5 +105,5 @@ class Slots:
         return -earliest if (earliest := min(self._deadlines)) < 0 else None
 
     def _token(self, slot: int) -> str:
-        at = slot * _TOKEN_BYTES
-        return self._tokens[at : at + _TOKEN_BYTES].tobytes().decode().rstrip()
+        at = slot * _SLOT_BYTES
+        return self._memory[at : at + _TOKEN_BYTES].tobytes().decode().rstrip("\0")

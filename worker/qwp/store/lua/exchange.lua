@@ -28,23 +28,18 @@
 --   and token, in the same order. With `news`, a list of names follows the jobs.
 
 local pending_key, processing_key, owners_key, runnable_since_key, held_key = import('keys')
-local worker_key, paused_key, idle_key, wake_key = import('keys')
+local worker_key, paused_key, idle_key = import('keys')
 local BYTE_BUDGET = import('budget')
-local now, time = import('clock')
+local time = import('clock')
 local end_jobs = import('endings')
 local is_live = import('leases')
 local NEWEST, OLDEST = import('lists')
-local read_news = import('news')
-local describe_problem = import('problems')
 local remove_from_processing = import('processing')
-local within_rate_limits, record_starts = import('rates')
 local add = import('reply')
 local request = import('request')
-local settle, settle_all = import('settle')
 local is_on_standby = import('standby')
 local make_token, owner_of = import('tokens')
-local fingerprint, free_unique_key = import('waiting')
-local WATCHING, RANK_WIDTH, watcher_of, give_watch, ensure_watcher = import('watch')
+local free_unique_key = import('unique')
 
 local consumer, call, want, queues, done, others, running, in_line, polling, news = unpack(request)
 local worker, executor, pool, pod, limits, fair, max_bytes, group, rank, siblings = unpack(consumer)
@@ -65,9 +60,7 @@ local function acknowledge(queue, tokens)
     end
   end
   end_jobs(queue, 'succeeded', jobs)
-  local reserved_at = tonumber((select(3, owner_of(tokens[1]))))
-  -- Removing the newest job first keeps each walk from the newest end short.
-  for index = #jobs, 1, -1 do remove_from_processing(queue, jobs[index], reserved_at) end
+  remove_from_processing(queue, jobs, select(3, owner_of(tokens[1])))
   redis.call('HDEL', owners, unpack(tokens))
   redis.call('HDEL', held, unpack(tokens))
 end
@@ -75,56 +68,37 @@ end
 -- A retried job carries its last error, so it may be this much larger than a new job may be.
 local RETRY_ALLOWANCE_BYTES = 65536
 
--- A job over the size limit is failed here and never sent, so it cannot use up a worker's memory.
-local function fail_oversized(queue, token, job)
-  local reason = 'the job is ' .. #job .. ' bytes, over the limit of ' .. max_bytes
-  settle(queue, token, 'fail', cjson.encode({
-    id = redis.sha1hex(token), queue = queue, job = '', unreadable = true, raw = job,
-    last_error = reason, failed_at = math.floor(now / 1000),
-  }))
-  add(reply, 'oversized', {queue, reason})
-end
-
--- When a retried or delayed job entered pending, in ms. For any other job, nil.
-local function pop_runnable_since(queue, job)
-  local field = fingerprint(job)
-  local since = redis.call('HGET', runnable_since_key(queue), field)
-  if since then redis.call('HDEL', runnable_since_key(queue), field) end
-  return tonumber(since)
-end
-
 local reserved, bytes, last_served = 0, 0, nil
 
--- How many of `count` jobs the queue lets start now.
-local function allowed(queue, count)
-  if reply.problems[queue] or redis.call('SISMEMBER', paused_key, queue) == 1 then return 0 end
-  if not limits[queue] then return count end
-  local within, wait = within_rate_limits(queue, limits[queue], count)
-  if wait then reply.wait = math.min(reply.wait or wait, wait) end
-  return within
-end
-
--- Jobs that use the CPU would share one GIL, so leave part of a burst to the worker's idle others.
-local function own_share(pending)
-  local idle = redis.call('ZCOUNT', idle_key(group), rank, rank + RANK_WIDTH - 1)
-  return math.max(math.ceil(redis.call('LLEN', pending) / (idle + 1)), 1)
-end
-
--- Reserve up to `wanted` of the queue's oldest jobs. Returns whether it may have more to give.
-local function take(queue, wanted)
-  local pending, processing = pending_key(queue), processing_key(queue)
+-- Reserve up to `count` of the queue's oldest jobs. Returns whether it may have more to give.
+local function take(queue, count)
+  local pending, processing, limit = pending_key(queue), processing_key(queue), limits[queue]
   if #queues > 1 and redis.call('EXISTS', pending) == 0 then return add(reply, 'drained', queue) end
-  local count = allowed(queue, wanted)
+  if reply.problems[queue] or redis.call('SISMEMBER', paused_key, queue) == 1 then
+    count = 0
+  elseif limit then
+    local within_rate_limits = import('rates')
+    local wait
+    count, wait = within_rate_limits(queue, limit, count)
+    if wait then reply.wait = math.min(reply.wait or wait, wait) end
+  end
   if count == 0 then return add(reply, 'closed', queue) end
-  local share = siblings and in_line and count > 1 and own_share(pending) or count
+  local share = count
+  if siblings and in_line and count > 1 then
+    -- Jobs that use the CPU would share one GIL, so leave part of a burst to idle siblings.
+    local RANK_WIDTH = import('watch')
+    local idle = redis.call('ZCOUNT', idle_key(group), rank, rank + RANK_WIDTH - 1)
+    share = math.min(math.ceil(redis.call('LLEN', pending) / (idle + 1)), count)
+  end
 
   -- A job's size is unknown until it is read, so jobs are moved one at a time.
-  local owned, indexed, moved = {}, {}, 0
-  while moved < count and moved < share and bytes < BYTE_BUDGET do
-    local job = redis.call('LMOVE', pending, processing, OLDEST, NEWEST)
+  local owned, indexed, moved, call_redis = {}, {}, 0, redis.call
+  local token_start = make_token(worker, executor, call, now_text, '')
+  while moved < share and bytes < BYTE_BUDGET do
+    local job = call_redis('LMOVE', pending, processing, OLDEST, NEWEST)
     if not job then break end
     moved, bytes = moved + 1, bytes + #job
-    local token = make_token(worker, executor, call, now_text, reserved + moved)
+    local token = string.format('%s%d', token_start, reserved + moved)
     owned[2 * moved - 1], owned[2 * moved] = token, job
     indexed[2 * moved - 1], indexed[2 * moved] = token, queue
   end
@@ -134,23 +108,29 @@ local function take(queue, wanted)
   redis.call('HSET', owners_key(queue), unpack(owned))
   redis.call('HSET', held, unpack(indexed))
   reserved, last_served = reserved + moved, queue
-  if limits[queue] then record_starts(queue, limits[queue], moved) end
+  if limit then
+    local record_starts = import('rates')
+    record_starts(queue, limit, moved)
+  end
 
-  local any_runnable_since = redis.call('EXISTS', runnable_since_key(queue)) == 1
-  local tokens = {}
+  -- A retried or delayed job has a record of when it entered pending.
+  local runnable_since = runnable_since_key(queue)
+  local any_runnable_since, tokens = redis.call('EXISTS', runnable_since) == 1, {}
   for index = 1, moved do
-    local token, job = owned[2 * index - 1], owned[2 * index]
-    local since = any_runnable_since and pop_runnable_since(queue, job)
-    if since then
-      reply.runnable_since = reply.runnable_since or {}
-      reply.runnable_since[token] = since
+    local token, job, since = owned[2 * index - 1], owned[2 * index], nil
+    if any_runnable_since then
+      local fingerprint = import('fingerprint')
+      local field = fingerprint(job)
+      since = tonumber((redis.call('HGET', runnable_since, field)))
+      if since then
+        redis.call('HDEL', runnable_since, field)
+        reply.runnable_since = reply.runnable_since or {}
+        reply.runnable_since[token] = since
+      end
     end
     if #job > max_bytes + (since and RETRY_ALLOWANCE_BYTES or 0) then
-      local ok, failure = pcall(fail_oversized, queue, token, job)
-      if not ok then
-        reply.problems[queue] = describe_problem(queue, failure)
-        add(reply, 'held', {queue, token})
-      end
+      local fail_oversized = import('oversized')
+      fail_oversized(queue, token, job, max_bytes, reply)
     else
       free_unique_key(queue, job)
       if #tokens == 0 then add(reply, 'taken', {queue, tokens}) end
@@ -173,50 +153,13 @@ local function reserve()
       local share = fair and math.ceil((want - reserved) / open) or want - reserved
       local ok, more = pcall(take, queue, share)
       if not ok then
+        local describe_problem = import('problems')
         reply.problems[queue] = describe_problem(queue, more)
         add(reply, 'closed', queue)
       end
       if not (ok and more) then finished[queue], open = true, open - 1 end
     end
     if fair or finished[queue] then index = index + 1 end
-  end
-end
-
--- The worker's other executor with the fewest running jobs, if it has fewer than `below`.
-local function idle_sibling(below)
-  return siblings
-    and redis.call('ZRANGE', idle_key(group), rank, rank + below - 1, 'BYSCORE', 'LIMIT', 0, 1)[1]
-end
-
-local function update_line(idle)
-  local me, watcher = worker .. ':' .. executor, watcher_of(group)
-  if polling and reserved > 0 and watcher and watcher ~= me then
-    -- The watcher should have taken this job, so it may be dead or frozen. If not, it rejoins.
-    redis.call('ZREM', idle_key(group), watcher)
-    watcher = nil
-  end
-  local ours_to_give = not watcher or watcher == me
-  if idle then
-    local load = running + reserved
-    local heir = ours_to_give and reserved > 0 and idle_sibling(load)
-    if ours_to_give and (not heir or heir == me) then
-      if not watcher then redis.call('ZADD', idle_key(group), WATCHING, me) end
-      reply.place = 'watcher'
-    else
-      redis.call('ZADD', idle_key(group), string.format('%d', rank + load), me)
-      if heir then give_watch(group, heir) end
-      reply.place = 'waiting'
-    end
-    return
-  end
-  redis.call('ZREM', idle_key(group), me)
-  local heir = ours_to_give and idle_sibling(RANK_WIDTH)
-  if heir then give_watch(group, heir) end
-  if (heir or not ours_to_give or ensure_watcher(group)) and last_served
-    and redis.call('LLEN', pending_key(last_served)) > reserved then
-    -- Waking one at a time, a burst would take as many steps as there are idle executors.
-    local another = redis.call('ZRANDMEMBER', idle_key(group))
-    if another then redis.call('LPUSH', wake_key(another), '1') end
   end
 end
 
@@ -228,7 +171,10 @@ local step = latest and call - latest
 local repeated = step and step <= 0
 
 for queue, tokens in pairs(done) do acknowledge(queue, tokens) end
-settle_all(others, reply)
+if #others > 0 then
+  local settle_all = import('settle')
+  settle_all(others, reply)
+end
 -- When a call is sent again, its tokens own nothing because the first sending settled them.
 if repeated then reply.refused = nil end
 
@@ -255,7 +201,15 @@ else
 end
 
 local idle = not reply.state and reserved < want
-if not repeated and (idle or in_line) then update_line(idle) end
+if not repeated and (idle or in_line) then
+  local join_line, leave_line = import('line')
+  local me = {member = worker .. ':' .. executor, group = group, rank = rank, siblings = siblings}
+  if idle then
+    reply.place = join_line(me, polling and reserved > 0, running + reserved, reserved)
+  else
+    leave_line(me, polling and reserved > 0, last_served, reserved)
+  end
+end
 
 if latest and not repeated then
   if last_served and #queues > 1 then
@@ -268,6 +222,7 @@ if latest and not repeated then
   end
 end
 if news then
+  local read_news = import('news')
   local all, names = read_news(unpack(news))
   reply.news_is_complete, result[#result + 1] = all, names
 end

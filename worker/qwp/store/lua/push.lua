@@ -18,7 +18,8 @@ local BYTE_BUDGET = import('budget')
 local APPEND, TO_OLDER, from_oldest = import('lists')
 local mark_active = import('queues')
 local request = import('request')
-local fingerprint, schedule = import('waiting')
+local fingerprint = import('fingerprint')
+local schedule = import('waiting')
 
 local queue, first = request.queue, ARGV[3]
 

@@ -26,7 +26,7 @@ local count_orphaned = import('orphaned')
 local count_held_by = import('owners')
 local describe_problem = import('problems')
 local request = import('request')
-local fingerprint = import('waiting')
+local fingerprint = import('fingerprint')
 
 local LARGE_BYTES, REREAD_MS = 65536, 30000
 local bytes_left, large_heads = BYTE_BUDGET, nil

@@ -21,7 +21,8 @@ local end_jobs = import('endings')
 local OLDEST, from_oldest = import('lists')
 local add = import('reply')
 local request = import('request')
-local fingerprint, free_unique_key = import('waiting')
+local fingerprint = import('fingerprint')
+local free_unique_key = import('unique')
 
 local queue, reply, result = request.queue, {}, {''}
 local jobs_left, bytes_left = 500, BYTE_BUDGET

@@ -1,30 +1,32 @@
--- Taking a job out of `processing`. PHP shares that key, so it is a list, and LREM must walk it.
+-- Taking jobs out of `processing`. PHP shares that key, so it is a list, and LREM must walk it.
 local processing_key = import('keys')
 local now = import('clock')
 local NEWEST = import('lists')
 
--- Guarantee: The cost follows the job's distance from the nearer end. It never raises.
+-- Guarantee: The cost follows each job's distance from the nearer end. It never raises.
 -- Inputs:
 --   queue: its name
---   job: its bytes
---   reserved_at: Unix ms. A job that was only just reserved is near the newest end.
+--   jobs: a list of their bytes, oldest first
+--   reserved_at: the first one's, in Unix ms. One that was only just reserved is among the newest.
 -- Result: none
-local function remove_from_processing(queue, job, reserved_at)
+local function remove_from_processing(queue, jobs, reserved_at)
   local processing = processing_key(queue)
-  local from = NEWEST == 'LEFT' and '1' or '-1'
-  if now - reserved_at > 100 then
-    local other_end = NEWEST == 'LEFT' and '-1' or '1'
-    local length, reach = tonumber(redis.pcall('LLEN', processing)) or 0, 128
+  local newest, oldest = '1', '-1'
+  if NEWEST == 'RIGHT' then newest, oldest = oldest, newest end
+  local length = now - reserved_at > 100 and tonumber(redis.pcall('LLEN', processing)) or 0
+  -- Removing the newest job first keeps each walk from the newest end short.
+  for index = #jobs, 1, -1 do
+    local job, from, reach = jobs[index], newest, 128
     while 4 * reach < length do
-      if redis.call('LPOS', processing, job, 'RANK', from, 'MAXLEN', reach) then break end
-      if redis.call('LPOS', processing, job, 'RANK', other_end, 'MAXLEN', reach) then
-        from = other_end
+      if redis.call('LPOS', processing, job, 'RANK', newest, 'MAXLEN', reach) then break end
+      if redis.call('LPOS', processing, job, 'RANK', oldest, 'MAXLEN', reach) then
+        from = oldest
         break
       end
       reach = reach * 4
     end
+    redis.pcall('LREM', processing, from, job)
   end
-  redis.pcall('LREM', processing, from, job)
 end
 
 export(remove_from_processing)

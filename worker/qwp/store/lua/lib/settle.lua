@@ -46,7 +46,7 @@ local function settle(queue, token, action, body, delay, target)
   else
     error('no such settlement: ' .. action)
   end
-  if not isolated then remove_from_processing(queue, job, reserved_at) end
+  if not isolated then remove_from_processing(queue, {job}, reserved_at) end
   -- The job has not started, so it does not count towards a rate limit.
   if action == 'unreserve' then redis.pcall('LREM', rate_key(queue), 1, reserved_at) end
   redis.call('HDEL', owners, token)

@@ -6,11 +6,10 @@
 --   executor: its number within the worker
 --   call: the number of the executor's call
 --   reserved_at_ms: Unix ms
---   position: among the jobs that this call reserves, from 1
+--   position: among the jobs that this call reserves, from 1; '' gives the start of the token
 -- Result: the token
 local function make_token(worker, executor, call, reserved_at_ms, position)
-  return worker .. ':' .. executor .. ':' .. call .. ':' .. reserved_at_ms .. ':'
-    .. string.format('%d', position)
+  return worker .. ':' .. executor .. ':' .. call .. ':' .. reserved_at_ms .. ':' .. position
 end
 
 -- Guarantee: It never raises, whatever the token holds.

@@ -1,17 +1,9 @@
 -- Jobs that wait, in `pending` or `delayed`, and what we record about them.
-local pending_key, delayed_key, runnable_since_key, unique_jobs_key = import('keys')
+local pending_key, delayed_key, runnable_since_key = import('keys')
 local now = import('clock')
+local fingerprint = import('fingerprint')
 local APPEND = import('lists')
 local mark_active = import('queues')
-
--- Guarantee: A large job costs no more than a small one. Only its start and its length are hashed,
---   which tells jobs apart because the id comes early in the JSON.
--- Inputs:
---   job: its bytes
--- Result: the job's field in the runnable_since hash
-local function fingerprint(job)
-  return redis.sha1hex(string.sub(job, 1, 200) .. #job)
-end
 
 -- Guarantee: The job is in `pending`, and its wait counts from `since` instead of its created_at.
 -- Inputs:
@@ -42,18 +34,4 @@ local function schedule(queue, job, delay)
   mark_active(queue)
 end
 
--- Guarantee: If this job holds a unique_key, that key may be pushed again.
--- Inputs:
---   queue: its name
---   job: the bytes of a job that no longer waits
--- Result: none
-local function free_unique_key(queue, job)
-  if not string.find(job, '^{"unique_key":') then return end
-  local readable, fields = pcall(cjson.decode, job)
-  local key = readable and tostring(fields.unique_key)
-  if key and redis.call('HGET', unique_jobs_key(queue), key) == job then
-    redis.call('HDEL', unique_jobs_key(queue), key)
-  end
-end
-
-export(fingerprint, enqueue, schedule, free_unique_key)
+export(enqueue, schedule)
