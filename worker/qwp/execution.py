@@ -9,8 +9,8 @@ import msgspec
 from qwp.handlers import Handler
 from qwp.job import Job
 
-# Runs a coroutine on an event loop, and blocks the calling thread until it has finished.
-RunOnLoop = Callable[[Coroutine[Any, Any, None]], None]
+# Runs a coroutine of an execution on an event loop, and blocks the caller until it has finished.
+RunOnLoop = Callable[[Any, Coroutine[Any, Any, None]], None]
 
 
 class Execution(msgspec.Struct):
@@ -40,7 +40,7 @@ async def run_job(execution: Execution, run_on_loop: RunOnLoop | None = None) ->
         # A plain function can return an awaitable too, as when it decorates an `async def`.
         if value is not None and inspect.isawaitable(value):
             if run_on_loop:
-                run_on_loop(_await_into(execution, value))
+                run_on_loop(execution, _await_into(execution, value))
             else:
                 execution.value = await value
     except BaseException as error:  # sys.exit() in a handler fails its job, not the process
@@ -56,7 +56,7 @@ def run_job_blocking(execution: Execution, run_on_loop: RunOnLoop) -> None:
             raise AssertionError("run_job was suspended outside an event loop")
         return
     try:
-        run_on_loop(run_job(execution))
+        run_on_loop(execution, run_job(execution))
     except BaseException as error:  # the handler cancelled its own task, or set an alarm that rang
         execution.error = error
 

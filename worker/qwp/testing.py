@@ -61,7 +61,7 @@ def run_handler(
     decoded = jobs.decode(jobs.rewrite(data, attempts=attempts), queue)
     execution = Execution(decoded, describe(job, handler))
 
-    def run_on_new_loop(coroutine: Coroutine[Any, Any, None]) -> None:
+    def run_on_new_loop(execution: Execution, coroutine: Coroutine[Any, Any, None]) -> None:
         if execution.value is not None and not inspect.iscoroutine(execution.value):
             coroutine.close()  # a returned Task or Future is for the test to await, on its own loop
             return

@@ -36,10 +36,10 @@ class JobResult(msgspec.Struct, gc=False):
     outcome: str  # a status, or deferred, forwarded, isolated, recovered or released
     duration: float = 0.0
     wait: float | None = None
+    slot: int | None = None
     error: str | None = None
     exception: BaseException | None = None
     event: JobEvent | None = None
-    slot: int | None = None
 
 
 def from_verdict(token: str, job: Job, verdict: Verdict) -> JobResult:
@@ -95,10 +95,11 @@ def unreadable(queue: str, token: str, data: bytes, reason: str, now: float) -> 
 def split_batch(results: list[JobResult]) -> tuple[list[JobResult], list[JobResult]]:
     """The first results that one call may settle, which is at least one; and the rest."""
     size = 0
-    for count, result in enumerate(results):
+    for result in results:
         # A job that we have not read may be of any size.
         size += len(result.job.data) if result.job else BYTE_BUDGET
-        if size > BYTE_BUDGET and count:
+        if size > BYTE_BUDGET and result is not results[0]:
+            count = results.index(result)
             return results[:count], results[count:]
     return results, []
 
@@ -107,16 +108,16 @@ def log_and_report(results: Sequence[JobResult], reply: Reply) -> Report:
     """For results that Redis has just settled: log them, and build a report."""
     outcomes: list[Outcome] = []
     events: list[tuple[JobEvent, str, int]] = []
-    any_isolated = False
+    any_isolated, any_unsettled = False, bool(reply.stuck or reply.refused)
     now, verbose = reply.now / 1000, log.isEnabledFor(logging.INFO)
     if reply.oversized:
         results = [*results, *(unreadable(q, "", b"", why, now) for q, why in reply.oversized)]
     for result in results:
         settlement, job, outcome = result.settlement, result.job, result.outcome
         queue = settlement.queue
-        if settlement.token in reply.stuck:
+        if any_unsettled and settlement.token in reply.stuck:
             continue
-        if settlement.token in reply.refused:
+        if any_unsettled and settlement.token in reply.refused:
             if outcome not in ("recovered", "released"):  # else another worker was quicker
                 _log(result, "refused", "its lease had lapsed and it was recovered meanwhile")
             continue

@@ -94,15 +94,15 @@ class Executor:
 
     def _wait(self, call_at: float) -> bool:
         """Take in what happens, until there is reason to call Redis. True if that is the time."""
-        inbox, running = self._inbox, self._running
+        inbox, ended = self._inbox, []
+        self._watchdog.step = 0
         while call_at or not inbox.empty():
-            self._watchdog.step = 0
             try:
-                event = inbox.get(timeout=_seconds_until(call_at) if call_at else None)
+                event = inbox.get(timeout=_seconds_until(call_at)) if call_at else inbox.get()
             except Empty:
                 return True
             if type(event) is Run:
-                self._on_run_ended(event)
+                ended.append(event)
             elif event is WATCH_GIVEN:
                 if self._exchange.in_line:
                     call_at = min(call_at, self._idling.take_watch())
@@ -110,21 +110,22 @@ class Executor:
             elif type(event) is str:
                 self._exchange.rotation.make_ready(event)
             call_at = 0.0
-        if self._running < running:
-            self._shared[CLAIMED] = self._running
-            if self._over_memory():
-                self.stop("--max-memory")
+        if ended:
+            self._on_runs_ended(ended)
         return False
 
-    def _on_run_ended(self, run: Run) -> None:
+    def _on_runs_ended(self, runs: list[Run]) -> None:
         self._watchdog.step = self._steps = self._steps + 1
-        retry_delay = self.retry_delays[run.job.job]
-        self._unsettled.append(result_of(run, self._single_slot, retry_delay, self._now))
-        self._running -= 1
-        if not run.started:
-            self.stop("it cannot start a thread")
-        elif run.cancelled and self._runner.left_work_behind(run):
-            self.stop("a job that timed out has left a thread or a program running")
+        unsettled, single_slot, delays = self._unsettled, self._single_slot, self.retry_delays
+        for run in runs:
+            unsettled.append(result_of(run, single_slot, delays, self._now))
+            if not run.started:
+                self.stop("it cannot start a thread")
+            elif run.cancelled and self._runner.left_work_behind(run):
+                self.stop("a job that timed out has left a thread or a program running")
+        self._shared[CLAIMED] = self._running = self._running - len(runs)
+        if self._over_memory():
+            self.stop("--max-memory")
 
     def _settle_and_reserve(self, want: int, polling: bool) -> float:
         """One exchange with Redis. Returns when to call again if nothing happens; 0 is at once."""
@@ -238,8 +239,8 @@ class Executor:
                 wait = None if since is None else self._now - since
                 if wait and wait < 0:  # the producer's clock is ahead
                     wait = 0.0
-                timeout, slot = handler.timeout or self._settings.job_timeout, self._free.pop()
-                runs.append(Run(job, handler, token=token, slot=slot, timeout=timeout, wait=wait))
+                timeout = handler.timeout or self._settings.job_timeout
+                runs.append(Run(job, handler, None, None, token, self._free.pop(), timeout, wait))
         self._running += len(runs)
         self._shared[CLAIMED] = self._running
         self._jobs_left -= len(runs)

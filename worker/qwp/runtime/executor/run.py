@@ -13,13 +13,13 @@ from qwp.store.exchange import Settlement
 Blame = Literal["own", "unclear"]
 
 
-class Run(Execution, kw_only=True):
+class Run(Execution):
     """An execution in a worker, with its reservation and its timings."""
 
-    token: str
-    slot: int
-    timeout: float
-    wait: float | None  # seconds in the queue, if known
+    token: str = ""
+    slot: int = 0
+    timeout: float = 0.0
+    wait: float | None = None  # seconds in the queue, if known
     started: float = 0.0  # stays 0 if no thread could be had for it
     duration: float = 0.0
     held_up_before: tuple[float, float] = 0.0, 0.0  # the totals of Stalls when it started
@@ -30,18 +30,20 @@ class Run(Execution, kw_only=True):
     disturbed: bool = False  # its task was cancelled, but not by us
 
 
-def result_of(run: Run, single_slot: bool, retry_delay: float, now: float) -> JobResult:
+def result_of(run: Run, single_slot: bool, retry_delays: dict[str, float], now: float) -> JobResult:
     """In an executor with a single slot, no other job can be to blame."""
     job, token = run.job, run.token
+    if run.error is None and run.started and run.overdue != "own" and not run.cancelled:
+        done = Settlement(job.queue, token, "done")
+        return JobResult(done, job, "success", run.duration, run.wait, run.slot)
+    retry_delay = retry_delays[job.job]
     if not run.started:
         result = results.released(job.queue, token, job, started=False)
     elif run.overdue == "own":
         harmed_others = not single_slot and (run.blocked_the_loop > 0 or not run.cancelled)
         result = results.timed_out(token, job, run.timeout, harmed_others, retry_delay, now)
-    elif run.cancelled:
+    elif run.cancelled or run.error is None:
         result = results.suspected(token, job, "it reached its timeout while it was held up")
-    elif run.error is None:
-        result = JobResult(Settlement(job.queue, token, "done"), job, "success")
     elif run.disturbed and not single_slot:
         result = results.suspected(token, job, "its task was cancelled, perhaps by another job")
     else:

@@ -4,7 +4,6 @@ import asyncio
 import concurrent.futures
 import os
 from collections.abc import Callable, Coroutine
-from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -97,7 +96,7 @@ class Runner:
 
     def _run_in_this_thread(self, run: Run) -> None:
         self._begin(run, ON_LOOP if run.handler.is_async else STARTED)
-        run_job_blocking(run, partial(self._run_on_loop, run))
+        run_job_blocking(run, self._run_on_loop)
         self._end(run)
 
     def _run_on_loop(self, run: Run, coroutine: Coroutine[Any, Any, None]) -> None:
@@ -140,8 +139,8 @@ class Runner:
             os._exit(_exit_status(run.error))
         run.value = None  # only qwp.testing wants it, and it may be large or slow to finalize
         now = monotonic()
-        run.duration = now - run.started
-        if run.duration > run.timeout and not run.overdue:
+        run.duration = duration = now - run.started
+        if duration > run.timeout and not run.overdue:
             self._judge(run, now, succeeded=run.error is None)
         if run.error is not None:
             # A TaskGroup cancels the job's own task when a child fails.

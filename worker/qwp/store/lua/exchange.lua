@@ -92,15 +92,15 @@ local function take(queue, count)
   end
 
   -- A job's size is unknown until it is read, so jobs are moved one at a time.
-  local owned, indexed, moved, call_redis = {}, {}, 0, redis.call
+  local owned, indexed, moved, command = {}, {}, 0, redis.call
   local token_start = make_token(worker, executor, call, now_text, '')
   while moved < share and bytes < BYTE_BUDGET do
-    local job = call_redis('LMOVE', pending, processing, OLDEST, NEWEST)
+    local job = command('LMOVE', pending, processing, OLDEST, NEWEST)
     if not job then break end
+    local at, token = 2 * moved + 1, string.format('%s%d', token_start, reserved + moved + 1)
+    owned[at], indexed[at] = token, token
+    owned[at + 1], indexed[at + 1] = job, queue
     moved, bytes = moved + 1, bytes + #job
-    local token = string.format('%s%d', token_start, reserved + moved)
-    owned[2 * moved - 1], owned[2 * moved] = token, job
-    indexed[2 * moved - 1], indexed[2 * moved] = token, queue
   end
   local more = moved == count or bytes >= BYTE_BUDGET
   if not more then add(reply, 'drained', queue) end
@@ -133,10 +133,10 @@ local function take(queue, count)
       fail_oversized(queue, token, job, max_bytes, reply)
     else
       free_unique_key(queue, job)
-      if #tokens == 0 then add(reply, 'taken', {queue, tokens}) end
       tokens[#tokens + 1], result[#result + 1] = token, job
     end
   end
+  if #tokens > 0 then add(reply, 'taken', {queue, tokens}) end
   return more
 end
 
