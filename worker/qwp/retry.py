@@ -12,7 +12,8 @@ MAX_DELAY = 7 * 86400.0
 _MAX_ERROR = 2000
 _MAX_TRACEBACK = 8000
 # Fields that we add to a suspect: a job whose process or worker died, or froze, while it ran.
-_CRASH_MARKS = ("run_alone", "recoveries")
+RUN_ALONE = "run_alone"
+_CRASH_MARKS = (RUN_ALONE, "recoveries")
 _WHOLE_WORKER = "worker"  # as `run_alone`; any other value asks only for a process
 _DELAY_AFTER_DEATH = 5.0  # doubled for each further one, so that a job cannot keep a pool down
 # While Redis is too full for a handler's push: 1 s, 2 s and so on, for about an hour in all.
@@ -98,7 +99,7 @@ def as_suspect(job: Job) -> Verdict:
 
     So each is marked to run alone next time. Only there does it spend an attempt.
     """
-    return Verdict("release", rewrite(job.data, run_alone=job.raw.get("run_alone", True)))
+    return Verdict("release", rewrite(job.data, run_alone=job.raw.get(RUN_ALONE, True)))
 
 
 def after_lost_worker(job: Job, exclusive: bool, retry_delay: float, now: float) -> Verdict:
@@ -124,12 +125,8 @@ def after_lost_worker(job: Job, exclusive: bool, retry_delay: float, now: float)
     return Verdict("retry", body, backoff(_DELAY_AFTER_DEATH, min(deaths - 2, 6)))
 
 
-def runs_alone(job: Job) -> bool:
-    return "run_alone" in job.raw
-
-
 def needs_whole_worker(job: Job) -> bool:
-    return job.raw.get("run_alone") == _WHOLE_WORKER
+    return job.raw.get(RUN_ALONE) == _WHOLE_WORKER
 
 
 def requeued(entry: bytes, base_delay: float, max_requeues: int) -> tuple[bytes, float] | None:

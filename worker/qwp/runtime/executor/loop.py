@@ -191,15 +191,15 @@ class Executor:
                 self._unsettled.insert(0, results.released(queue, token, started=False))
 
     def _on_settled(self, sent: list[JobResult], reply: Reply) -> None:
-        for result in sent:
-            if result.slot is not None:
-                self._slots.free(result.slot)
-                self._free.append(result.slot)
-                result.slot = None
+        freed = [result.slot for result in sent if result.slot is not None]
+        self._slots.free(freed)
+        self._free += freed
+        self._owned.difference_update([result.settlement.token for result in sent])
+        for result in sent if reply.stuck else ():
             if result.settlement.token in reply.stuck:
+                result.slot = None
+                self._owned.add(result.settlement.token)
                 self._stuck.append(result)
-            else:
-                self._owned.discard(result.settlement.token)
         self._report(results.log_and_report(sent, reply))
         if self._settings.max_len:
             self._watchdog.step = 0
@@ -224,18 +224,16 @@ class Executor:
             handler = self._handlers.get(job.job)
             if handler is None:
                 self._unsettled.append(self._without_handler(token, job))
-            elif retry.runs_alone(job) and not self._suspect:
+            elif retry.RUN_ALONE in job.raw and not self._suspect:
                 self._unsettled.append(results.isolated(token, job))
                 if retry.needs_whole_worker(job):
                     self.stop("a job that needs the worker to itself")
             elif self._stopping or len(runs) >= room:
                 self._unsettled.insert(0, results.released(queue, token, job, started=False))
             else:
-                since = (
-                    reply.runnable_since[token] / 1000
-                    if token in reply.runnable_since
-                    else job.created_at
-                )
+                since = job.created_at
+                if token in reply.runnable_since:
+                    since = reply.runnable_since[token] / 1000
                 wait = None if since is None else self._now - since
                 if wait and wait < 0:  # the producer's clock is ahead
                     wait = 0.0

@@ -98,6 +98,7 @@ class Runner:
         self._begin(run, ON_LOOP if run.handler.is_async else STARTED)
         run_job_blocking(run, self._run_on_loop)
         self._end(run)
+        current_job.set(None)  # a task's context ends with it, but a thread's does not
 
     def _run_on_loop(self, run: Run, coroutine: Coroutine[Any, Any, None]) -> None:
         self.loop.run(self._on_loop(run, coroutine))
@@ -110,7 +111,7 @@ class Runner:
     def _create_tasks(self, loop: asyncio.AbstractEventLoop, runs: list[Run]) -> None:
         for run in runs:
             self._unstarted[run.slot] = run
-            run.task = loop.create_task(self._run_as_task(run))
+            run.task = loop.create_task(self._run_as_task(run), name=run.job.job)
 
     async def _run_as_task(self, run: Run) -> None:
         del self._unstarted[run.slot]
@@ -148,7 +149,6 @@ class Runner:
             run.disturbed = bool(asked) or isinstance(run.error, _CANCELLED)
         self._runs[run.slot] = run.task = None
         self._slots.finish(run.slot, now)
-        current_job.set(None)
         self._done(run)
 
     def _give_back(self, run: Run) -> None:

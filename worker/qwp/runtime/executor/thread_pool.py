@@ -1,5 +1,6 @@
 """The threads in which `def` handlers run, at a concurrency above 1."""
 
+import contextlib
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -39,25 +40,35 @@ class ThreadPool(Generic[T]):
             try:
                 threading.Thread(target=self._work, name="qwp-job", daemon=True).start()
             except RuntimeError:
-                while self._queued:
-                    self._give_back(self._queued.popleft())
+                with contextlib.suppress(IndexError):
+                    while True:
+                        self._give_back(self._queued.popleft())
             else:
                 self._waking, self._unstarted = True, self._unstarted - 1
 
     def _work(self) -> None:
-        wake_up, just_woken = threading.Lock(), True
+        wake_up = threading.Lock()
         wake_up.acquire()
         while True:
             with self._lock:
-                if just_woken:
-                    self._waking = False
-                item = self._queued.popleft() if self._queued else None
-                if item is None:
-                    self._idle.append(wake_up)
-                elif self._queued and not self._waking:
-                    self._wake_one()
-            just_woken = item is None
-            if item is None:
-                wake_up.acquire()
-            else:
-                self._call(item)
+                self._waking = False
+            idle = False
+            while not idle:
+                self._run_queued()
+                with self._lock:
+                    if idle := not self._queued:
+                        self._idle.append(wake_up)
+            wake_up.acquire()
+
+    def _run_queued(self) -> None:
+        queued, call = self._queued, self._call
+        while True:
+            try:
+                item = queued.popleft()  # atomic, so the lock is needed only to wake another
+            except IndexError:
+                return
+            if queued and not self._waking:
+                with self._lock:
+                    if not self._waking:
+                        self._wake_one()
+            call(item)

@@ -76,8 +76,9 @@ class Slots:
     def finish(self, slot: int, now: float) -> None:
         self._deadlines[slot] = -now
 
-    def free(self, slot: int) -> None:
-        self._deadlines[slot] = 0.0
+    def free(self, slots: list[int]) -> None:
+        for slot in slots:
+            self._deadlines[slot] = 0.0
 
     def overdue(self, now: float) -> list[int]:
         return [slot for slot, deadline in enumerate(self._deadlines) if 0 < deadline <= now]
