@@ -32,7 +32,14 @@ class StandIn:
         self._slots = slots
         self._store, self._executor_store = Store(settings), Store(settings)
         self._exchange = self._executor_store.exchange(self.id, 1)
-        running = SimpleNamespace(number=1, ended_at=0.0, suspect=None, settled=threading.Event())
+        running = SimpleNamespace(
+            role="taking",
+            recall=lambda: None,
+            number=1,
+            ended_at=0.0,
+            suspect=None,
+            settled=threading.Event(),
+        )
         self._executor = cast(ExecutorProcess, running)
         self._lease = Lease(settings, self._store, (self.id, self.id), lambda report: None)
         self._upkeep = Upkeep(settings, self._store, lambda report: None, lambda: self.is_keeper)

@@ -26,6 +26,7 @@ class Promotion(msgspec.Struct):
     moved: dict[str, int]
     problems: dict[str, str]
     waits: dict[str, float]  # queue -> milliseconds until its next job is due, if that is soon
+    too_many: bool = False  # no queue was named, and there are too many to look at them all
 
 
 def group_of(settings: Settings) -> str:
@@ -88,7 +89,7 @@ class Queues:
         self._redis.run("sweep", {"queues": queues, **times})
 
     def promote(self, queues: Sequence[str], horizon_ms: int = 0) -> Promotion:
-        request = {"queues": queues, "limit": _BATCH, "horizon_ms": horizon_ms}
+        request = {"queues": queues, "few": FEW_QUEUES, "limit": _BATCH, "horizon_ms": horizon_ms}
         reply = self._redis.run("promote", request)
         return msgspec.json.decode(reply.decode(errors="replace"), type=Promotion)
 

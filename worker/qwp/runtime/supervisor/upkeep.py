@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from qwp import retry
 from qwp.config.settings import Settings
@@ -11,6 +11,7 @@ from qwp.runtime.ipc.messages import Report
 from qwp.runtime.throttled_log import warn_about_queues, warn_throttled
 from qwp.store import Store
 from qwp.store.failed import Move
+from qwp.store.queues import Promotion
 from qwp.store.rotation import FEW_QUEUES
 
 log = logging.getLogger("qwp")
@@ -36,7 +37,7 @@ class Upkeep:
         self._settings, self._store, self._on_report = settings, store, on_report
         self._is_keeper = is_keeper
         self._first_cycle_done = not settings.auto_retry_failed
-        self._check_all_at = 0.0
+        self._check_all_at, self._many_queues = 0.0, False
         self._due_at: dict[str, float] = {}  # queue -> when its next job is due, if that is soon
         self._unswept: list[str] = []
         self._sweep_pause, self._has_swept = 0.0, False  # the first sweep does not pause
@@ -45,35 +46,43 @@ class Upkeep:
         """Move due jobs to pending, and sleep until the next is due."""
         if not self._is_keeper():
             return _NOT_KEEPER_PAUSE
-        check_all = time.monotonic() >= self._check_all_at
-        due = [queue for queue, due_at in self._due_at.items() if due_at <= time.monotonic()]
-        queues = self._store.queues.active() if check_all else due
+        now = time.monotonic()
+        due = [queue for queue, due_at in self._due_at.items() if due_at <= now]
         for queue in due:
             del self._due_at[queue]
-        next_check = float(_PROMOTE_EVERY_MS)
-        for start in range(0, len(queues), _QUEUES_A_CALL):
-            batch = queues[start : start + _QUEUES_A_CALL]
-            promotion, now = self._store.queues.promote(batch, _PROMOTE_EVERY_MS), time.monotonic()
-            self._due_at |= {q: now + (wait + 1) / 1000 for q, wait in promotion.waits.items()}
+        if now < self._check_all_at:
+            self._promote_in_batches(due)
+        else:
+            named = self._settings.queues
+            promotion = self._promote(named[:FEW_QUEUES])
             # PHP's due times are whole seconds. Checking on each whole and half second therefore
             # finds such a job on time, even if it was pushed after our last check.
             next_check = _PROMOTE_EVERY_MS - promotion.now % _PROMOTE_EVERY_MS + 1
-            warn_about_queues(promotion.problems)
-            for queue, moved in promotion.moved.items():
-                self._trim(queue, moved)
-        if check_all:
             self._check_all_at = time.monotonic() + next_check / 1000
+            self._many_queues = promotion.too_many or len(named) > FEW_QUEUES
+            if self._many_queues:
+                self._promote_in_batches(self._store.queues.active())
         return max(min([self._check_all_at, *self._due_at.values()]) - time.monotonic(), 0)
+
+    def _promote_in_batches(self, queues: list[str]) -> None:
+        for start in range(0, len(queues), _QUEUES_A_CALL):
+            self._promote(queues[start : start + _QUEUES_A_CALL])
+
+    def _promote(self, queues: Sequence[str]) -> Promotion:
+        promotion, now = self._store.queues.promote(queues, _PROMOTE_EVERY_MS), time.monotonic()
+        self._due_at |= {queue: now + (wait + 1) / 1000 for queue, wait in promotion.waits.items()}
+        warn_about_queues(promotion.problems)
+        for queue, moved in promotion.moved.items():
+            self._trim(queue, moved)
+        return promotion
 
     def sweep(self) -> float:
         """Look at the next few hundred queues, if there are too many for executors to watch."""
-        if not self._is_keeper():
-            return _NOT_KEEPER_PAUSE
+        if not (self._is_keeper() and self._many_queues):
+            return _SWEEP_STEP
         if not self._unswept:
             queues = list(self._settings.queues) or self._store.queues.known()
-            if len(queues) <= FEW_QUEUES:
-                return _SWEEP_SECONDS / 2
-            pause = min(_SWEEP_SECONDS * _QUEUES_A_CALL / len(queues), _SWEEP_STEP)
+            pause = min(_SWEEP_SECONDS * _QUEUES_A_CALL / max(len(queues), 1), _SWEEP_STEP)
             self._unswept, self._sweep_pause = queues, pause if self._has_swept else 0.0
             self._has_swept = True
         self._store.queues.sweep(self._unswept[:_QUEUES_A_CALL], _SWEEP_HORIZON)

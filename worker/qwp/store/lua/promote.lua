@@ -4,16 +4,18 @@
 -- Guarantee: No job moves before it is due, and none is read before it is nearly due. A call stops
 --   at `limit` jobs or at the byte budget, and a broken queue does not hold up the others.
 -- Inputs:
---   queues: names
+--   queues: names; none means every known queue, unless there are over `few`
+--   few: a number of queues
 --   limit: how many jobs to move at most
 --   horizon_ms: how far ahead to look for the next job
 -- Result: a qwp.store.queues.Promotion, as JSON
 --   now: Unix ms
+--   too_many: true if no queue was looked at, for that reason
 --   moved: queue -> how many jobs
 --   problems: queue -> why it could not be used
 --   waits: queue -> ms until its next job is due, if that is within the horizon
 
-local pending_key, delayed_key, runnable_since_key = import('keys')
+local pending_key, delayed_key, runnable_since_key, queues_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local now = import('clock')
 local APPEND = import('lists')
@@ -54,8 +56,12 @@ local function promote(queue)
   end
 end
 
--- One queue with many due jobs can use up a call's limit, so the clock picks which queue is first.
 local queues = request.queues
+if #queues == 0 then
+  reply.too_many = redis.call('SCARD', queues_key) > request.few
+  if not reply.too_many then queues = redis.call('SMEMBERS', queues_key) end
+end
+-- One queue with many due jobs can use up a call's limit, so the clock picks which queue is first.
 for index = 1, #queues do
   local queue = queues[(now + index) % #queues + 1]
   local ok, failure = pcall(promote, queue)
