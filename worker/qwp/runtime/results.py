@@ -14,7 +14,7 @@ from qwp.retry import Verdict
 from qwp.runtime.ipc.messages import JobEvent, Report
 from qwp.store import Store
 from qwp.store.exchange import Reply, Settlement
-from qwp.store.pages import BYTE_BUDGET
+from qwp.store.pages import BYTE_BUDGET, count_within_budget
 from qwp.telemetry import logs
 from qwp.telemetry.outcome import STATUSES, Outcome
 
@@ -94,14 +94,9 @@ def unreadable(queue: str, token: str, data: bytes, reason: str, now: float) -> 
 
 def split_batch(results: list[JobResult]) -> tuple[list[JobResult], list[JobResult]]:
     """The first results that one call may settle, which is at least one; and the rest."""
-    size = 0
-    for result in results:
-        # A job that we have not read may be of any size.
-        size += len(result.job.data) if result.job else BYTE_BUDGET
-        if size > BYTE_BUDGET and result is not results[0]:
-            count = results.index(result)
-            return results[:count], results[count:]
-    return results, []
+    # A job that we have not read may be of any size.
+    count = count_within_budget([len(r.job.data) if r.job else BYTE_BUDGET for r in results])
+    return results[:count], results[count:]
 
 
 def log_and_report(results: Sequence[JobResult], reply: Reply) -> Report:

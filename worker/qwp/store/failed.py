@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from qwp.store.connection import RedisConnection
-from qwp.store.pages import BYTE_BUDGET, PAGE, Entry, Pages
+from qwp.store.pages import PAGE, Entry, Pages, count_within_budget
 from qwp.store.queues import Queues
 
 Kind = Literal["failed", "exhausted"]
@@ -99,12 +99,8 @@ class Failed:
 
 def _first_batch(moves: Sequence[tuple[Entry, Move]]) -> Sequence[tuple[Entry, Move]]:
     """As many moves as fit in the byte budget, and at least one."""
-    size = 0
-    for count, (entry, move) in enumerate(moves[:PAGE]):
-        size += len(entry.data) + len(move.body)
-        if count and size > BYTE_BUDGET:
-            return moves[:count]
-    return moves[:PAGE]
+    sizes = [len(entry.data) + len(move.body) for entry, move in moves[:PAGE]]
+    return moves[: count_within_budget(sizes)]
 
 
 def _next_batch(pages: Pages, start: int, kept: set[int]) -> list[Entry]:

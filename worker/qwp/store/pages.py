@@ -1,7 +1,8 @@
 """Reading a queue's lists, and `delayed`, in replies that are bounded in count and in bytes."""
 
+import bisect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from qwp.store.connection import RedisConnection
@@ -10,6 +11,13 @@ Kind = Literal["pending", "processing", "failed", "exhausted", "delayed"]
 
 BYTE_BUDGET = 4 * 2**20  # as in lua/lib/budget.lua
 PAGE = 250
+
+
+def count_within_budget(sizes: Sequence[int]) -> int:
+    """How many of the first of these one call may carry. One that is too large goes alone."""
+    if sum(sizes) <= BYTE_BUDGET:
+        return len(sizes)
+    return max(bisect.bisect_right(list(itertools.accumulate(sizes)), BYTE_BUDGET), 1)
 
 
 class Entry(NamedTuple):

@@ -75,10 +75,8 @@ class Queues:
         return bool(self._redis.run("pause", {"queue": queue, "paused": paused}))
 
     def active(self) -> list[str]:
-        """Those of our queues that have had jobs lately; or all of them, if they are few."""
+        """Those of our queues that have had jobs lately; or all known ones, if those are few."""
         named = self._redis.settings.queues
-        if 0 < len(named) <= FEW_QUEUES:
-            return list(named)
         request = {"few": -1 if named else FEW_QUEUES, "within": ACTIVE_SECONDS * 1000}
         active = names_of(self._redis.run("active_queues", request))
         return sorted(set(active).intersection(named or active))

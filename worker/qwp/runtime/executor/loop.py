@@ -1,5 +1,6 @@
 """The executor's loop: settle what has finished, reserve for the free slots, start those jobs."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from queue import Empty, SimpleQueue
@@ -57,7 +58,7 @@ class Executor:
         self._stuck: list[JobResult] = []
         self._stopping = ""  # the reason, once told to stop
         self._reported_stop = False
-        self._steps = 0
+        self._steps = itertools.count(1)
         self._now = 0.0  # Redis's clock at the latest reply
 
     def start_watchdog(self, config_pipe: int) -> None:
@@ -115,7 +116,7 @@ class Executor:
         return False
 
     def _on_runs_ended(self, runs: list[Run]) -> None:
-        self._watchdog.step = self._steps = self._steps + 1
+        self._watchdog.step = next(self._steps)
         unsettled, single_slot, delays = self._unsettled, self._single_slot, self.retry_delays
         for run in runs:
             unsettled.append(result_of(run, single_slot, delays, self._now))
@@ -141,9 +142,8 @@ class Executor:
         except RedisError as error:
             self._unsettled = sent + self._unsettled
             if not (want or self._unsettled):
-                self._exchange.in_line = (
-                    False  # we only wanted to leave; the supervisor will see to it
-                )
+                # We called only to leave the line, and the supervisor sees to that too.
+                self._exchange.in_line = False
                 return 0.0
             return self._after_error(error)
         self._stuck = still_stuck
@@ -165,12 +165,12 @@ class Executor:
         return 0.0
 
     def _after_error(self, error: RedisError) -> float:
-        self._watchdog.step = self._steps = self._steps + 1
+        self._watchdog.step = next(self._steps)
         warn_throttled("cannot reserve or settle jobs", error)
         return monotonic() + _RETRY_REDIS_AFTER
 
     def _on_reply(self, sent: list[JobResult], reply: Reply, entries: list[bytes]) -> None:
-        self._watchdog.step = self._steps = self._steps + 1
+        self._watchdog.step = next(self._steps)
         self._now = reply.now / 1000
         if reply.held:
             self._return_unknown(reply.held)
@@ -205,7 +205,7 @@ class Executor:
             self._watchdog.step = 0
             if trimmed := results.trim_after(sent, reply, self._store):
                 self._report(trimmed)
-            self._watchdog.step = self._steps
+            self._watchdog.step = next(self._steps)
 
     def _on_reserved(self, reply: Reply, entries: list[bytes]) -> None:
         # The supervisor may have lowered the limit during the call. It counts our claim before it

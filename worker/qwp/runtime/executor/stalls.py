@@ -11,7 +11,7 @@ _TOLERATED_SHARE = 0.1
 
 
 class Stalls:
-    """The watchdog measures the first by how late it wakes, and the second with a probe."""
+    """The watchdog measures a held GIL by how late it wakes, and a blocked loop with a probe."""
 
     def __init__(self) -> None:
         self.totals = 0.0, 0.0  # in seconds: for jobs in threads, and for jobs on the loop

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from qwp.config.settings import Settings
+from qwp.job import Job
 from qwp.runtime import results
 from qwp.runtime.ipc.messages import Report
 from qwp.runtime.results import JobResult
@@ -63,12 +64,12 @@ class Reclaim:
             unattended += [job for job in suspects if job not in given]
         endings = {number: executor.ending() for number, executor in ended.items()}
 
-        def decide(job: Held, data: bytes) -> JobResult:
-            if ending := endings.get(job.owner.executor):
-                return recovery.after_executor_ended(ending, job, data, now)
-            return recovery.unchanged(job, data, now)
+        def decide(owned: Held, job: Job) -> JobResult:
+            if ending := endings.get(owned.owner.executor):
+                return recovery.after_executor_ended(ending, owned, job, now)
+            return results.released(owned.queue, owned.token, job, started=True)
 
-        if self._settle_batch(unattended, decide):
+        if self._settle_batch(unattended, decide, now):
             self.suspects_changed = True
             return True
         if not working:
@@ -93,11 +94,11 @@ class Reclaim:
         if time.monotonic() - began > self._settings.lease / 2:
             return True  # Redis was away during that call, so those workers may be alive
 
-        def decide(job: Held, data: bytes) -> JobResult:
-            return recovery.after_worker_lost(job, data, self._settings.retry_delay, now)
+        def decide(owned: Held, job: Job) -> JobResult:
+            return recovery.after_worker_lost(owned, job, self._settings.retry_delay, now)
 
         if found.jobs and not self._stuck.issuperset(found.jobs):
-            self._settle_batch(found.jobs, decide)
+            self._settle_batch(found.jobs, decide, now)
             return True
         self._skip = found.next_skip
         if not (found.left_out or found.next_skip):
@@ -115,7 +116,7 @@ class Reclaim:
             self.suspects_changed = True
             self._store.workers.pass_suspects(self._worker, waiting[-MAX_ISOLATED:])
 
-    def _settle_batch(self, held: list[Held], decide: Callable[[Held, bytes], JobResult]) -> bool:
+    def _settle_batch(self, held: list[Held], decide: recovery.Decide, now: float) -> bool:
         """Returns whether there are more."""
         # Each recovered job goes to the front of its queue, so the oldest must be put back last.
         held = sorted(set(held) - self._stuck, key=lambda job: job.owner.reservation_order)[::-1]
@@ -123,7 +124,11 @@ class Reclaim:
             return False
         bodies = self._store.workers.read(held)
         read = zip(held, bodies, strict=False)
-        batch = [decide(job, data) for job, data in read if data is not None]
+        batch = [
+            recovery.decode_and_decide(job, data, now, decide)
+            for job, data in read
+            if data is not None
+        ]
         reply = self._store.workers.settle([result.settlement for result in batch])
         self._stuck.update(job for job in held if job.token in reply.stuck)
         warn_about_queues(reply.problems)

@@ -12,6 +12,8 @@ from qwp.runtime.results import JobResult
 from qwp.runtime.supervisor.progress import Finding
 from qwp.store.exchange import Held
 
+Decide = Callable[[Held, Job], JobResult]
+
 
 class Ending(NamedTuple):
     """How an executor ended."""
@@ -25,62 +27,46 @@ class Ending(NamedTuple):
     killed_for: Finding | None = None
 
 
-def after_executor_ended(ending: Ending, held: Held, data: bytes, now: float) -> JobResult:
+def after_executor_ended(ending: Ending, held: Held, job: Job, now: float) -> JobResult:
     token, slot, finding = held.token, ending.running.get(held.token), ending.killed_for
+    retry_delay = ending.retry_delays.get(job.job, 0.0)
 
-    def blame(job: Job, reason: str) -> JobResult:
+    def blame(reason: str) -> JobResult:
         if not ending.isolated:
             return results.suspected(token, job, reason)
-        delay = ending.retry_delays.get(job.job, 0.0)
-        verdict = retry.spend_attempt(job, reason, delay, now, keep_crash_marks=True)
+        verdict = retry.spend_attempt(job, reason, retry_delay, now, keep_crash_marks=True)
         return results.from_verdict(token, job, verdict)
 
-    def decide(job: Job) -> JobResult:
-        if ending.crash:
-            result = blame(job, f"crashed: its process {ending.crash}")
-            result.event = "crash"
-            return result
-        if finding and not finding.overdue:
-            return blame(job, f"its process was killed: {finding.problem}")
-        if not (finding and slot and (slot.started or ending.isolated)):
-            return results.released(held.queue, token, job, started=not slot or slot.started)
-        overdue = any(each.token == token for each in finding.overdue)
-        if not (overdue and (slot.at_fault or ending.concurrency == 1)):
-            return blame(job, "its process was killed while it was held up")
-        delay = ending.retry_delays.get(job.job, 0.0)
-        timeout, harmed_others = slot.deadline - slot.since, ending.concurrency > 1
-        result = results.timed_out(token, job, timeout, harmed_others, delay, now)
-        result.duration = ending.at - slot.since
+    if ending.crash:
+        result = blame(f"crashed: its process {ending.crash}")
+        result.event = "crash"
         return result
-
-    return _decode_and_decide(held, data, now, decide)
-
-
-def after_worker_lost(held: Held, data: bytes, retry_delay: float, now: float) -> JobResult:
-    def decide(job: Job) -> JobResult:
-        if held.owner.awaits_isolation:  # so it was not running
-            return results.released(held.queue, held.token, job, started=True)
-        verdict = retry.after_lost_worker(job, held.owner.exclusive, retry_delay, now)
-        result = results.from_verdict(held.token, job, verdict)
-        if not verdict.error:
-            result.outcome, result.error = "recovered", "its worker's lease lapsed"
-        return result
-
-    return _decode_and_decide(held, data, now, decide)
+    if finding and not finding.overdue:
+        return blame(f"its process was killed: {finding.problem}")
+    if not (finding and slot and (slot.started or ending.isolated)):
+        return results.released(held.queue, token, job, started=not slot or slot.started)
+    overdue = any(each.token == token for each in finding.overdue)
+    if not (overdue and (slot.at_fault or ending.concurrency == 1)):
+        return blame("its process was killed while it was held up")
+    timeout, harmed_others = slot.deadline - slot.since, ending.concurrency > 1
+    result = results.timed_out(token, job, timeout, harmed_others, retry_delay, now)
+    result.duration = ending.at - slot.since
+    return result
 
 
-def unchanged(held: Held, data: bytes, now: float) -> JobResult:
-    def decide(job: Job) -> JobResult:
+def after_worker_lost(held: Held, job: Job, retry_delay: float, now: float) -> JobResult:
+    if held.owner.awaits_isolation:  # so it was not running
         return results.released(held.queue, held.token, job, started=True)
+    verdict = retry.after_lost_worker(job, held.owner.exclusive, retry_delay, now)
+    result = results.from_verdict(held.token, job, verdict)
+    if not verdict.error:
+        result.outcome, result.error = "recovered", "its worker's lease lapsed"
+    return result
 
-    return _decode_and_decide(held, data, now, decide)
 
-
-def _decode_and_decide(
-    held: Held, data: bytes, now: float, decide: Callable[[Job], JobResult]
-) -> JobResult:
+def decode_and_decide(held: Held, data: bytes, now: float, decide: Decide) -> JobResult:
     try:
         job = decode(data, held.queue)
     except InvalidJobError as error:
         return results.unreadable(held.queue, held.token, data, str(error), now)
-    return decide(job)
+    return decide(held, job)
