@@ -94,6 +94,8 @@ def unreadable(queue: str, token: str, data: bytes, reason: str, now: float) -> 
 
 def split_batch(results: list[JobResult]) -> tuple[list[JobResult], list[JobResult]]:
     """The first results that one call may settle, which is at least one; and the rest."""
+    if len(results) < 2:
+        return results, []
     # A job that we have not read may be of any size.
     count = count_within_budget([len(r.job.data) if r.job else BYTE_BUDGET for r in results])
     return results[:count], results[count:]

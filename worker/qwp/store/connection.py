@@ -3,9 +3,11 @@
 redis-py's client would double the cost of a no-op job, so we use its connections directly.
 """
 
+import functools
 import os
 import re
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -35,7 +37,17 @@ _encode = msgspec.json.Encoder().encode
 
 def _pack(*words: bytes) -> bytes:
     """Encode a command. redis-py's own encoder would take a twentieth of a no-op job's time."""
-    return b"*%d\r\n" % len(words) + b"".join([b"$%d\r\n%b\r\n" % (len(w), w) for w in words])
+    return b"*%d\r\n" % len(words) + _bulk_strings(words)
+
+
+def _bulk_strings(words: Sequence[bytes]) -> bytes:
+    return b"".join([b"$%d\r\n%b\r\n" % (len(word), word) for word in words])
+
+
+@functools.cache
+def _evalsha(script: str, arguments: tuple[bytes, ...]) -> bytes:
+    """The five words that every call of a script starts with."""
+    return _bulk_strings((b"EVALSHA", scripts.load(script)[0], *arguments))
 
 
 class RedisConnection:
@@ -57,12 +69,13 @@ class RedisConnection:
 
     def run(self, script: str, request: object, *bodies: bytes) -> Any:
         """Run a script: ARGV is the push side, the request as JSON, then the bodies."""
-        digest, source = scripts.load(script)
-        arguments = *self._script_arguments, _encode(request), *bodies
+        start, json = _evalsha(script, self._script_arguments), _encode(request)
+        command = b"*%d\r\n%b$%d\r\n%b\r\n" % (6 + len(bodies), start, len(json), json)
         try:
-            return self._call(_pack(b"EVALSHA", digest, *arguments))
+            return self._call(command + _bulk_strings(bodies) if bodies else command)
         except _NoScriptError:
-            return self._call(_pack(b"EVAL", source, *arguments))
+            _, source = scripts.load(script)
+            return self._call(_pack(b"EVAL", source, *self._script_arguments, json, *bodies))
 
     def call(self, *command: str | float) -> Any:
         """Send a command that is safe to send twice."""

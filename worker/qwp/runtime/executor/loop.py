@@ -191,15 +191,17 @@ class Executor:
                 self._unsettled.insert(0, results.released(queue, token, started=False))
 
     def _on_settled(self, sent: list[JobResult], reply: Reply) -> None:
-        freed = [result.slot for result in sent if result.slot is not None]
+        freed, stuck = [], reply.stuck
+        for result in sent:
+            if result.slot is not None:
+                freed.append(result.slot)
+            if result.settlement.token in stuck:
+                result.slot = None
+                self._stuck.append(result)
+            else:
+                self._owned.discard(result.settlement.token)
         self._slots.free(freed)
         self._free += freed
-        self._owned.difference_update([result.settlement.token for result in sent])
-        for result in sent if reply.stuck else ():
-            if result.settlement.token in reply.stuck:
-                result.slot = None
-                self._owned.add(result.settlement.token)
-                self._stuck.append(result)
         self._report(results.log_and_report(sent, reply))
         if self._settings.max_len:
             self._watchdog.step = 0

@@ -93,11 +93,11 @@ local function take(queue, count)
 
   -- A job's size is unknown until it is read, so jobs are moved one at a time.
   local owned, indexed, moved, command = {}, {}, 0, redis.call
-  local token_start = make_token(worker, executor, call, now_text, '')
+  local token_format = make_token(worker, executor, call, now_text, '%d')
   while moved < share and bytes < BYTE_BUDGET do
     local job = command('LMOVE', pending, processing, OLDEST, NEWEST)
     if not job then break end
-    local at, token = 2 * moved + 1, string.format('%s%d', token_start, reserved + moved + 1)
+    local at, token = 2 * moved + 1, string.format(token_format, reserved + moved + 1)
     owned[at], indexed[at] = token, token
     owned[at + 1], indexed[at + 1] = job, queue
     moved, bytes = moved + 1, bytes + #job

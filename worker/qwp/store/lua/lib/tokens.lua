@@ -6,7 +6,7 @@
 --   executor: its number within the worker
 --   call: the number of the executor's call
 --   reserved_at_ms: Unix ms
---   position: among the jobs that this call reserves, from 1; '' gives the start of the token
+--   position: among the jobs that this call reserves, from 1; '%d' gives a format for them all
 -- Result: the token
 local function make_token(worker, executor, call, reserved_at_ms, position)
   return worker .. ':' .. executor .. ':' .. call .. ':' .. reserved_at_ms .. ':' .. position
