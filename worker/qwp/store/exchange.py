@@ -120,10 +120,10 @@ class Exchange:
             self.rotation.make_all_ready()
         now, rotation = monotonic(), self.rotation
         queues = rotation.choose(want, now, not self.in_line) if want else []
-        line = running, self.in_line, polling
         news = want > 0 and now >= self.news_at and self._ask_for_news()
+        call, in_line = str(self._call), self.in_line
         self.in_line = True  # until a reply says otherwise
-        request = self._consumer, str(self._call), want, queues, done, others, *line, news
+        request = self._consumer, call, want, queues, done, others, running, in_line, polling, news
         answer, *jobs = self._redis.run("exchange", request)
         reply = read_reply(answer)
         self._call += 1

@@ -97,20 +97,25 @@ class Executor:
         """Take in what happens, until there is reason to call Redis. True if that is the time."""
         inbox, ended = self._inbox, []
         self._watchdog.step = 0
-        while call_at or not inbox.empty():
-            try:
-                event = inbox.get(timeout=_seconds_until(call_at)) if call_at else inbox.get()
-            except Empty:
-                return True
+        while True:
+            if not inbox.empty():
+                event = inbox.get()
+            elif ended or not call_at:
+                break
+            else:
+                try:
+                    event = inbox.get(timeout=_seconds_until(call_at))
+                except Empty:
+                    return True
             if type(event) is Run:
                 ended.append(event)
             elif event is WATCH_GIVEN:
                 if self._exchange.in_line:
                     call_at = min(call_at, self._idling.take_watch())
-                continue
-            elif type(event) is str:
-                self._exchange.rotation.make_ready(event)
-            call_at = 0.0
+            else:
+                call_at = 0.0
+                if type(event) is str:
+                    self._exchange.rotation.make_ready(event)
         if ended:
             self._on_runs_ended(ended)
         return False
