@@ -38,6 +38,7 @@ class StandIn:
             number=1,
             ended_at=0.0,
             suspect=None,
+            waits_for_a_slot=False,
             settled=threading.Event(),
         )
         self._executor = cast(ExecutorProcess, running)

@@ -1,17 +1,9 @@
-"""A job that harms its executor: only it spends attempts, and other work goes on."""
-
-import os
-import signal
+"""A job that harms its executor: only it spends attempts."""
 
 import pytest
 
+from tests.support.harness import entry
 from tests.support.wait import wait_until
-
-ALONE_AT_ONCE = 4
-
-
-def crash_executor_with(harness, running):
-    os.kill(harness.wait_for_runs(running)[0]["pid"], signal.SIGKILL)
 
 
 @pytest.mark.parametrize(
@@ -54,69 +46,6 @@ def test_jobs_that_a_neighbour_cancels_run_again_at_no_cost(harness, client, its
     assert harness.view().processing == 0
 
 
-def test_after_a_crash_other_work_goes_on_while_suspects_run_alone_a_few_at_a_time(harness, client):
-    suspects = client.push_many("q", "wait", [{}] * 7, max_attempts=1)
-    harness.start_unruly("--concurrency=7")
-    crash_executor_with(harness, running=7)
-    harness.wait_for_runs(7 + ALONE_AT_ONCE)
-
-    client.push_many("q", "nap", [{"seconds": 0.01}] * 30, max_attempts=1)
-
-    harness.wait_for(processed_total=30, processing=7, pending=0)
-    assert len(harness.runs()) == 7 + ALONE_AT_ONCE + 30
-    harness.open_gate()
-    assert harness.wait_for_endings(37) == {}
-    pids = [run["pid"] for run in harness.runs()]
-    assert [pids.count(harness.runs(each)[1]["pid"]) for each in suspects] == [1] * 7
-    assert max(run["running"] for run in harness.runs()) == 7
-
-
-def test_a_suspect_takes_a_slot_while_it_runs_alone(harness, client):
-    client.push_many("q", "wait", [{"gate": "first"}, {"gate": "second"}], max_attempts=1)
-    harness.start_unruly("--concurrency=2")
-    crash_executor_with(harness, running=2)
-    harness.wait_for_runs(4)
-
-    later = client.push("q", "nap", {"seconds": 0})
-    harness.wait_for_heartbeats_after(1.5)
-    assert harness.runs(later) == []
-    harness.open_gate("first")
-
-    harness.wait_for(processed_total=2, processing=1)
-
-
-def test_only_runs_that_start_are_charged_to_a_rate_limit(harness, client):
-    client.push_many("q", "wait", [{}] * 6, max_attempts=1)
-    harness.start_unruly("--concurrency=20", "--rate-limit=q=20/h")
-    crash_executor_with(harness, running=6)
-    harness.open_gate()
-    assert harness.wait_for_endings(6) == {}
-    allowed = 20 - len(harness.runs())
-
-    client.push_many("q", "ok", [{}] * 20)
-
-    # They are reserved together, so the first to end shows how many the limit allowed.
-    harness.wait_for_endings(7)
-    assert harness.view().pending == 20 - allowed
-
-
-def test_a_worker_that_stops_returns_the_suspects_that_have_yet_to_run(harness, client):
-    client.push_many("q", "wait", [{}] * (ALONE_AT_ONCE + 2), max_attempts=1)
-    worker = harness.start_unruly("--concurrency=8")
-    crash_executor_with(harness, running=ALONE_AT_ONCE + 2)
-    harness.wait_for_runs(2 * ALONE_AT_ONCE + 2)
-
-    worker.process.terminate()
-    wait_until(lambda: "taking no more" in worker.log)
-    harness.open_gate()
-
-    assert worker.wait() == 0
-    view = harness.view()
-    assert (view.processed_total, view.processing) == (ALONE_AT_ONCE, 0)
-    returned = [(job["attempts"], "run_alone" in job) for job in harness.jobs("pending")]
-    assert returned == [(0, True)] * 2
-
-
 def test_a_job_that_blocks_the_loop_past_its_timeout_does_not_succeed_by_returning(harness, client):
     client.push("q", "wait", max_attempts=1)
     job = client.push("q", "block_loop_then_return", max_attempts=1)
@@ -136,6 +65,29 @@ def test_a_job_that_waits_for_a_thread_which_another_has_taken_spends_no_attempt
     assert harness.wait_for_endings(1) == {}
 
 
+def test_a_job_that_gets_its_thread_too_late_to_finish_spends_no_attempt(harness, client):
+    client.push("q", "take_every_thread_briefly", {"seconds": 1.6})
+    harness.start_unruly("--concurrency=4")
+    harness.wait_for_runs(1)
+
+    client.push("q", "nap_in_a_thread", {"seconds": 1}, max_attempts=1)
+
+    assert harness.wait_for_endings(2) == {}
+
+
+def test_a_job_that_a_blocked_loop_never_starts_is_held_only_until_its_own_timeout(harness, client):
+    client.push("q", "block_loop")
+    harness.start_unruly("--concurrency=4", "--rate-limit=q=4/h")
+    harness.wait_for_runs(1)
+
+    harness.redis.lpush("queue:q:pending", entry("short", "resolve"), entry("long", "wait_async"))
+
+    # The limit allows these, and the culprit's rerun, only if neither was charged while it waited.
+    wait_until(lambda: harness.runs("short") and harness.runs("long"))
+    harness.wait_for_runs(4)
+    assert harness.attempts_seen(["short", "long"]) == {0}
+
+
 def test_a_task_group_that_cancels_its_own_job_makes_no_suspect(harness, client):
     job = client.push("q", "fail_in_a_task_group", max_attempts=2)
 
@@ -145,39 +97,22 @@ def test_a_task_group_that_cancels_its_own_job_makes_no_suspect(harness, client)
     assert [run["attempts"] for run in harness.runs()] == [0, 1]
 
 
-def test_the_only_slot_returns_to_the_backlog_after_each_brief_suspect(harness, client):
-    for _ in range(4):
-        client.push("q", "crash", {"seconds": 0}, max_attempts=1)
-        client.push_many("q", "nap", [{"seconds": 0.01}] * 50)
+def test_an_error_raised_after_a_task_group_failed_is_the_jobs_own(harness, client):
+    job = client.push("q", "give_up_after_a_task_group")
 
-    harness.start_unruly()
+    harness.start_unruly("--concurrency=4")
 
-    assert len(harness.wait_for_endings(204)) == 4
+    assert "cannot be ordered" in harness.wait_for_endings(1)[job]["last_error"]
+    assert len(harness.runs()) == 1
 
 
-def test_a_suspect_keeps_its_place_within_a_rate_limit(harness, client):
-    job = client.push("q", "wait")
-    harness.start_unruly("--rate-limit=q=2/h")
+def test_a_neighbours_cancellation_costs_no_attempt_though_it_becomes_an_error(harness, client):
+    job = client.push("q", "wait_in_a_task_group", max_attempts=1)
+    harness.start_unruly("--concurrency=4")
     harness.wait_for_runs(1)
-    client.push("q", "ok")
 
-    crash_executor_with(harness, running=1)
-
-    assert [run["id"] for run in harness.wait_for_runs(2)] == [job, job]
-    assert harness.view().pending == 1
-
-
-def test_suspects_that_wait_long_pass_to_a_worker_that_has_room(harness, client):
-    count = 2 * ALONE_AT_ONCE
-    client.push_many("q", "wait", [{}] * count, max_attempts=1)
-    harness.start_unruly(f"--concurrency={count}")
-    crash_executor_with(harness, running=count)
-    harness.wait_for_runs(count + ALONE_AT_ONCE)
-
-    other = harness.start_unruly(f"--concurrency={count}")
-
-    runs = harness.wait_for_runs(2 * count)
-    assert [run["worker"] for run in runs[-ALONE_AT_ONCE:]] == [other.pid] * ALONE_AT_ONCE
+    client.push("q", "cancel_all_tasks", {"itself_too": False})
+    wait_until(lambda: len(harness.runs(job)) == 2)
     harness.open_gate()
-    assert harness.wait_for_endings(count) == {}
-    assert (len(harness.runs()), harness.redis.keys("qwp:held:*")) == (2 * count, [])
+
+    assert harness.wait_for_endings(2) == {}

@@ -9,6 +9,7 @@ import pytest
 import qwp
 from qwp.runtime.supervisor.periodic_task import PeriodicTask
 from qwp.store import Store
+from qwp.store.keys import KEYS
 from tests.support.harness import SHORT_LEASE, entry
 from tests.support.wait import wait_until
 
@@ -120,6 +121,32 @@ def test_a_key_of_the_wrong_type_stops_only_its_queue(harness, client, kind):
     harness.redis.delete(f"queue:broken:{kind}")
     client.push("broken", "ok")
     harness.wait_for("broken", processed_total=1, processing=0, failed=int(kind != "pending"))
+
+
+@pytest.mark.parametrize("kind", ["owners", "rate"])
+def test_jobs_stay_pending_while_a_key_that_reserving_needs_is_broken(harness, client, kind):
+    jobs = client.push_many("q", "ok", [{}] * 3)
+    key = KEYS[kind].format("q")
+    harness.redis.set(key, "text")
+    worker = harness.start("--queues=q", "--concurrency=2", "--rate-limit=q=100/s")
+
+    wait_until(lambda: f"{key} is a string" in worker.log)
+
+    assert [job["id"] for job in harness.jobs("pending")] == jobs
+    harness.redis.delete(key)
+    harness.wait_for(processed_total=3, processing=0)
+
+
+@pytest.mark.parametrize("kind", ["unique_jobs", "runnable_since"])
+def test_jobs_run_though_a_key_of_notes_about_them_is_broken(harness, client, kind):
+    client.push("q", "ok")
+    client.push("q", "ok", unique_key="k")
+    harness.redis.set(KEYS[kind].format("q"), "text")
+
+    worker = harness.start("--queues=q", "--concurrency=4")
+
+    wait_until(lambda: harness.redis.get("queue:q:metrics:processed_total") == b"2")
+    assert (len(harness.runs()), "cannot go on" in worker.log) == (2, False)
 
 
 def test_a_crashed_job_that_could_not_be_put_back_returns_once_the_key_is_mended(harness, client):

@@ -67,3 +67,33 @@ def test_jobs_succeed_after_one_that_breaks_their_executor(harness, client, culp
     assert harness.wait_for_endings(5) == {}
 
     assert worker.stop() == 0
+
+
+def test_a_job_for_which_the_loop_gets_no_thread_harms_no_neighbour(harness, client):
+    neighbour = client.push("q", "wait")
+    harness.start_unruly("--concurrency=4")
+    harness.wait_for_runs(1)
+    client.push("q", "exhaust_threads")
+    harness.wait_for(processed_total=1)
+
+    client.push("q", "nap_async", {"seconds": 0}, max_attempts=1)
+
+    harness.wait_for(processed_total=2)
+    harness.open_gate()
+    assert (harness.wait_for_endings(3), len(harness.runs(neighbour))) == ({}, 1)
+
+
+@pytest.mark.parametrize("concurrency", [1, 4])
+def test_jobs_that_find_no_thread_for_their_own_calls_spend_no_attempt(
+    harness, client, concurrency
+):
+    client.push("q", "nap_async", {"seconds": 0})  # starts the loop
+    harness.start_unruly(f"--concurrency={concurrency}")
+    harness.wait_for(processed_total=1)
+    client.push("q", "exhaust_threads")
+    harness.wait_for(processed_total=2)
+
+    client.push_many("q", "nap_in_a_thread", [{"seconds": 0}] * 6, max_attempts=1)
+
+    assert harness.wait_for_endings(8) == {}
+    assert len(harness.runs()) <= 8 + concurrency  # the broken executor took no more

@@ -185,9 +185,15 @@ def test_a_worker_whose_lease_lapsed_for_a_while_returns_to_the_line(harness, cl
 
 def test_a_watcher_whose_gil_is_held_loses_the_watch_to_its_replacement(harness, client):
     os.mkfifo(harness.folder / "fifo")
-    start_idle(harness, 1, "--concurrency=4")
+    [worker] = start_idle(harness, 1, "--concurrency=4")
     client.push("q", "hold_the_gil")
-    harness.wait_for_runs(1)
+    frozen = harness.wait_for_runs(1)[0]["pid"]
+
+    def replacement_is_idle():
+        others = [executor for executor in worker.executors() if executor.pid != frozen]
+        return ports_of(*others) & blocked_ports(harness.redis)
+
+    wait_until(replacement_is_idle, interval=0.1)
 
     client.push("q", "ok")
 

@@ -92,6 +92,25 @@ async def resolve(payload, job):
     await asyncio.get_running_loop().getaddrinfo("127.0.0.1", 0)  # in the loop's pool of threads
 
 
+@qwp.handler("nap_in_a_thread", timeout=2)
+async def nap_in_a_thread(payload, job):
+    record_run(job)
+    await asyncio.to_thread(time.sleep, payload["seconds"])
+
+
+@qwp.handler("wait_in_a_task_group")
+async def wait_in_a_task_group(payload, job):
+    async def request():
+        record_run(job)
+        try:
+            await await_gate(payload)
+        except asyncio.CancelledError:
+            raise ConnectionError("request aborted") from None
+
+    async with asyncio.TaskGroup() as group:
+        group.create_task(request())
+
+
 @qwp.handler("fail_in_a_task_group")
 async def fail_in_a_task_group(payload, job):
     async def fail():
@@ -101,6 +120,14 @@ async def fail_in_a_task_group(payload, job):
     record_run(job)
     async with asyncio.TaskGroup() as group:
         group.create_task(fail())
+
+
+@qwp.handler("give_up_after_a_task_group")
+async def give_up_after_a_task_group(payload, job):
+    try:
+        await fail_in_a_task_group(payload, job)
+    except ExceptionGroup as error:
+        raise qwp.PermanentError("cannot be ordered") from error
 
 
 @qwp.handler("push_another")
@@ -217,6 +244,12 @@ async def take_every_thread(payload, job):
     await asyncio.sleep(0)
     record_run(job)
     await asyncio.gather(*calls)
+
+
+@qwp.handler("take_every_thread_briefly")
+async def take_every_thread_briefly(payload, job):
+    asyncio.get_running_loop().call_later(payload["seconds"], Path("gate").touch)
+    await take_every_thread(payload, job)
 
 
 @qwp.handler("raise_unprintable")

@@ -1,6 +1,7 @@
 """Where a job goes when it has not succeeded. Pure: the caller passes in the time."""
 
 import traceback
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -51,15 +52,26 @@ def after_error(job: Job, error: BaseException, retry_delay: float, now: float) 
     )
 
 
-def _is_from_full_redis(error: BaseException, depth: int = 10) -> bool:
+def _is_from_full_redis(error: BaseException) -> bool:
+    return _stems_from(error, lambda cause: isinstance(cause, RedisFullError))
+
+
+def is_from_no_thread(error: BaseException) -> bool:
+    refusal = ("can't start new thread",)  # Python has no class for it
+    return _stems_from(error, lambda cause: type(cause) is RuntimeError and cause.args == refusal)
+
+
+def _stems_from(
+    error: BaseException, is_cause: Callable[[BaseException], bool], depth: int = 10
+) -> bool:
     """Also if the handler raised another error from it, but not if that is a PermanentError."""
-    if isinstance(error, RedisFullError):
+    if is_cause(error):
         return True
     if isinstance(error, PermanentError) or not depth:
         return False
     if isinstance(error, BaseExceptionGroup):
-        return all(_is_from_full_redis(each, depth - 1) for each in error.exceptions)
-    return error.__cause__ is not None and _is_from_full_redis(error.__cause__, depth - 1)
+        return all(_stems_from(each, is_cause, depth - 1) for each in error.exceptions)
+    return error.__cause__ is not None and _stems_from(error.__cause__, is_cause, depth - 1)
 
 
 def spend_attempt(

@@ -94,7 +94,6 @@ class Exchange:
         self._consumer = msgspec.Raw(msgspec.json.encode(consumer))
         self._call = 1
         self._knows_turn = len(settings.queues) == 1
-        self._asked_for_suspect = False
         self.in_line = False
         self.rotation = Rotation(settings, monotonic())
         self.news_at = 0.0 if self.rotation.many or not settings.queues else math.inf
@@ -148,9 +147,7 @@ class Exchange:
             "executor": self._executor,
             "position": suspect.owner.position,
             "limits": self._limits.get(suspect.queue, []),
-            "first_try": not self._asked_for_suspect,
         }
-        self._asked_for_suspect = True
         answer, *jobs = self._redis.run("isolate", request)
         return read_reply(answer), jobs
 

@@ -22,15 +22,16 @@ class EventLoop:
         self.offloads = Offloads(concurrency)
 
     def get(self) -> asyncio.AbstractEventLoop:
-        """The loop, which is created when a job first needs it."""
+        """The loop, created when a job first needs it. Raises RuntimeError if it gets no thread."""
         with self._creating:
             if self._loop is None:
-                self._loop = loop = asyncio.new_event_loop()
+                loop = asyncio.new_event_loop()
                 loop.set_default_executor(self.offloads)
                 if self._own_thread:
                     threading.Thread(
                         target=_run_until, args=[loop, lambda: False], name="qwp-loop", daemon=True
                     ).start()
+                self._loop = loop
             return self._loop
 
     @property

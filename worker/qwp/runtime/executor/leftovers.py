@@ -20,8 +20,8 @@ class Offloads(ThreadPoolExecutor):
 
     def __init__(self, concurrency: int) -> None:
         # As many as asyncio gives a program, and one for each other job, in case all of those hang.
-        threads = min(32, (os.cpu_count() or 1) + 4) + concurrency - 1
-        super().__init__(threads, thread_name_prefix="asyncio")
+        self._size = min(32, (os.cpu_count() or 1) + 4) + concurrency - 1
+        super().__init__(self._size, thread_name_prefix="asyncio")
         self._unfinished: dict[Future[Any], Job | None] = {}
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
@@ -33,10 +33,11 @@ class Offloads(ThreadPoolExecutor):
     def is_working_for(self, job: Job) -> bool:
         return any(each is job for each in list(self._unfinished.values()))
 
-    def is_starving(self, job: Job) -> bool:
-        """Whether a call of this job's waits for a thread, while other jobs' calls have some."""
-        calls = [(each is job, call.running()) for call, each in list(self._unfinished.items())]
-        return (True, False) in calls and (False, True) in calls
+    def starving(self) -> set[int]:
+        """The `id` of each job that waits for a thread, while another job's call has one."""
+        jobs = list(map(id, list(self._unfinished.values())))  # calls start in this order
+        served, waiting = set(jobs[: self._size]), set(jobs[self._size :])
+        return waiting if len(served) > 1 else waiting - served
 
 
 def has_child_younger_than(seconds: float) -> bool:

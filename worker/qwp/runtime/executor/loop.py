@@ -95,7 +95,8 @@ class Executor:
 
     def _wait(self, call_at: float) -> bool:
         """Take in what happens, until there is reason to call Redis. True if that is the time."""
-        inbox, ended = self._inbox, []
+        inbox = self._inbox
+        ended: list[Run] = []
         self._watchdog.step = 0
         while True:
             if not inbox.empty():
@@ -125,7 +126,9 @@ class Executor:
         unsettled, single_slot, delays = self._unsettled, self._single_slot, self.retry_delays
         for run in runs:
             unsettled.append(result_of(run, single_slot, delays, self._now))
-            if not run.started:
+            if unsettled[-1].outcome == "success":
+                continue
+            if run.lacked_a_thread:
                 self.stop("it cannot start a thread")
             elif run.cancelled and self._runner.left_work_behind(run):
                 self.stop("a job that timed out has left a thread or a program running")

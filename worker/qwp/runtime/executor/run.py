@@ -1,13 +1,14 @@
 """One run of a job in an executor, and what its ending means for the job."""
 
 import asyncio
-from typing import Literal
+from typing import Any, Literal
 
 from qwp import retry
 from qwp.execution import Execution, without_our_frames
 from qwp.runtime import results
 from qwp.runtime.results import JobResult
 from qwp.store.exchange import Settlement
+from qwp.telemetry.logs import current_job
 
 # Why a run is overdue: by its own doing, or perhaps because something else held it up.
 Blame = Literal["own", "unclear"]
@@ -24,10 +25,27 @@ class Run(Execution):
     duration: float = 0.0
     held_up_before: tuple[float, float] = 0.0, 0.0  # the totals of Stalls when it started
     blocked_the_loop: float = 0.0  # seconds for which its own task was seen to
+    waited_for_a_thread: float = 0.0  # seconds for which other jobs had all of `to_thread`'s
     task: asyncio.Task[None] | None = None
     overdue: Blame | None = None
     cancelled: bool = False  # by us, at its timeout
-    disturbed: bool = False  # its task was cancelled, but not by us
+    disturbed: bool = False  # its task was cancelled, and not by its own code
+
+    @property
+    def lacked_a_thread(self) -> bool:
+        """If so, the process can start no more threads, which any job of it may have caused."""
+        return not self.started or (self.error is not None and retry.is_from_no_thread(self.error))
+
+
+class RunTask(asyncio.Task[None]):
+    """Tells who cancels it. `cancelling()` also counts the job's own TaskGroups and timeouts."""
+
+    run: Run
+
+    def cancel(self, msg: Any = None) -> bool:
+        if current_job.get() is not self.run.job:
+            self.run.disturbed = True
+        return super().cancel(msg)
 
 
 def result_of(run: Run, single_slot: bool, retry_delays: dict[str, float], now: float) -> JobResult:
@@ -46,6 +64,8 @@ def result_of(run: Run, single_slot: bool, retry_delays: dict[str, float], now: 
         result = results.suspected(token, job, "it reached its timeout while it was held up")
     elif run.disturbed and not single_slot:
         result = results.suspected(token, job, "its task was cancelled, perhaps by another job")
+    elif run.lacked_a_thread and retry.RUN_ALONE not in job.raw:
+        result = results.suspected(token, job, "its process could start no more threads")
     else:
         error = without_our_frames(run.error)
         result = results.from_verdict(token, job, retry.after_error(job, error, retry_delay, now))

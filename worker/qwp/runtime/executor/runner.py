@@ -10,7 +10,7 @@ from typing import Any
 from qwp.execution import run_job, run_job_blocking
 from qwp.runtime.executor.event_loop import EventLoop
 from qwp.runtime.executor.leftovers import has_child_younger_than
-from qwp.runtime.executor.run import Run
+from qwp.runtime.executor.run import Run, RunTask
 from qwp.runtime.executor.stalls import Stalls
 from qwp.runtime.executor.thread_pool import ThreadPool
 from qwp.runtime.ipc.slots import ON_LOOP, OUTPUT_BLOCKED, STARTED, Slots
@@ -35,23 +35,32 @@ class Runner:
         self._unstarted: dict[int, Run] = {}  # those whose task has yet to take its first step
 
     def start(self, runs: list[Run]) -> None:
+        """Each run has a deadline from now on, even if its thread or the loop never starts it."""
+        now, occupy, functions, coroutines = monotonic(), self._slots.occupy, [], []
+        for run in runs:
+            if run.handler.is_async:
+                coroutines.append(run)
+                occupy(run.slot, run.token, ON_LOOP, now, now + run.timeout)
+            else:
+                functions.append(run)
+                occupy(run.slot, run.token, 0, now, now + run.timeout)
         if self._inline:
             for run in runs:
                 self._run_in_this_thread(run)
             return
-        if coroutines := [run for run in runs if run.handler.is_async]:
-            self._expect_start(coroutines[-1], ON_LOOP)
-            loop = self.loop.get()
-            loop.call_soon_threadsafe(self._create_tasks, loop, coroutines)
-        if len(coroutines) < len(runs):
-            functions = [run for run in runs if not run.handler.is_async]
-            self._expect_start(functions[-1], 0)
+        if coroutines:
+            self._submit_to_loop(coroutines)
+        if functions:
             self._threads.submit(functions)
 
-    def _expect_start(self, last: Run, state: int) -> None:
-        """Runs start in order, so a deadline on the last notices if any is never started."""
-        now = monotonic()
-        self._slots.occupy(last.slot, last.token, state, now, now + last.timeout)
+    def _submit_to_loop(self, runs: list[Run]) -> None:
+        try:
+            loop = self.loop.get()
+        except RuntimeError:  # its thread cannot start
+            for run in runs:
+                self._give_back(run)
+        else:
+            loop.call_soon_threadsafe(self._create_tasks, loop, runs)
 
     def measure_stalls(self, now: float, tick: float) -> None:
         """For the watchdog, after each tick. A job does not hold itself up."""
@@ -60,6 +69,10 @@ class Runner:
             for run in self._runs:
                 if run and run.task is blocker:
                     run.blocked_the_loop += tick
+        if loop and (starving := self.loop.offloads.starving()):
+            for run in self._runs:
+                if run and id(run.job) in starving:
+                    run.waited_for_a_thread += tick
         self.stalls.on_wake_up(now, loop)
 
     def enforce_timeouts(self, now: float) -> None:
@@ -82,8 +95,7 @@ class Runner:
     def _judge(self, run: Run, now: float, succeeded: bool = False) -> None:
         # With no neighbour, only a pause of the whole process excuses a job, once it has succeeded.
         held_up = (succeeded or not self._inline) and self.stalls.held_up(run, now)
-        starved = not self._inline and self.loop.offloads.is_starving(run.job)
-        if held_up or starved or self._slots.shared[OUTPUT_BLOCKED]:
+        if held_up or self._slots.shared[OUTPUT_BLOCKED]:
             run.overdue = "unclear"
         else:
             run.overdue = "own"
@@ -111,7 +123,8 @@ class Runner:
     def _create_tasks(self, loop: asyncio.AbstractEventLoop, runs: list[Run]) -> None:
         for run in runs:
             self._unstarted[run.slot] = run
-            run.task = loop.create_task(self._run_as_task(run), name=run.job.job)
+            run.task = task = RunTask(self._run_as_task(run), loop=loop, name=run.job.job)
+            task.run = run
 
     async def _run_as_task(self, run: Run) -> None:
         del self._unstarted[run.slot]
@@ -132,7 +145,7 @@ class Runner:
         run.held_up_before = self.stalls.totals
         run.started = started = monotonic()
         self._runs[run.slot] = run
-        self._slots.occupy(run.slot, run.token, state, started, started + run.timeout)
+        self._slots.start(run.slot, state, started, started + run.timeout)
 
     def _end(self, run: Run) -> None:
         # A handler forked, and the child returned from it too. Only the parent may settle the job.
@@ -143,10 +156,8 @@ class Runner:
         run.duration = duration = now - run.started
         if duration > run.timeout and not run.overdue:
             self._judge(run, now, succeeded=run.error is None)
-        if run.error is not None:
-            # A TaskGroup cancels the job's own task when a child fails.
-            asked = run.task and run.task.cancelling() and not isinstance(run.error, ExceptionGroup)
-            run.disturbed = bool(asked) or isinstance(run.error, _CANCELLED)
+        if run.error is not None and isinstance(run.error, _CANCELLED):
+            run.disturbed = True  # also when only something that it awaited was cancelled
         self._runs[run.slot] = run.task = None
         self._slots.finish(run.slot, now)
         self._done(run)

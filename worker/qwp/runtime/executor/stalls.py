@@ -34,7 +34,7 @@ class Stalls:
     def held_up(self, run: Run, now: float) -> bool:
         kind = int(run.task is not None)
         lost = self._totals_at(now)[kind] - run.held_up_before[kind] - run.blocked_the_loop
-        return lost > _TOLERATED_SHARE * run.timeout
+        return lost + run.waited_for_a_thread > _TOLERATED_SHARE * run.timeout
 
     def _totals_at(self, now: float) -> tuple[float, float]:
         """With the stalls that have yet to end, or to be counted."""

@@ -25,6 +25,7 @@ _SHARED_BYTES = 7 * 8
 # A slot is its token and five numbers. `occupy` writes all but the last two in one call.
 _SLOT_BYTES = _TOKEN_BYTES + 5 * 8
 _write_slot = struct.Struct(f"{_TOKEN_BYTES}s3d").pack_into
+_write_numbers = struct.Struct("3d").pack_into
 
 # A slot's state is a sum of these.
 STARTED, ON_LOOP = 1, 2
@@ -66,6 +67,9 @@ class Slots:
 
     def occupy(self, slot: int, token: str, state: int, now: float, deadline: float) -> None:
         _write_slot(self._memory, slot * _SLOT_BYTES, token.encode(), state, now, deadline)
+
+    def start(self, slot: int, state: int, now: float, deadline: float) -> None:
+        _write_numbers(self._memory, slot * _SLOT_BYTES + _TOKEN_BYTES, state, now, deadline)
 
     def mark_at_fault(self, slot: int, deadline: float) -> None:
         self._at_fault[slot] = deadline

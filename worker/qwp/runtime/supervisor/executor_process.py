@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 from qwp.config.settings import Settings
 from qwp.runtime.ipc import slots
@@ -82,6 +82,12 @@ class ExecutorProcess:
     def usage(self) -> Usage:
         shared = self.slots.shared
         return Usage(self.role, self.ready, int(shared[slots.LIMIT]), int(shared[slots.CLAIMED]))
+
+    @property
+    def waits_for_a_slot(self) -> bool:
+        """It is ready for its suspect, but the worker's other jobs have every slot."""
+        idle = Usage("isolated", ready=True, limit=0, claimed=0)
+        return self.usage == idle and not self.drain_reason
 
     def allow(self, limit: int, output_blocked: bool) -> None:
         self.slots.shared[slots.LIMIT] = limit
@@ -179,3 +185,8 @@ class ExecutorProcess:
         else:
             return
         self._on_change()
+
+
+def without_executor(suspects: Sequence[Held], executors: Iterable[ExecutorProcess]) -> list[Held]:
+    given = {executor.suspect for executor in executors}
+    return [suspect for suspect in suspects if suspect not in given]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from qwp.config.settings import Settings
 from qwp.runtime.ipc.messages import Report
 from qwp.runtime.supervisor import capacity, container_memory
-from qwp.runtime.supervisor.executor_process import ExecutorProcess
+from qwp.runtime.supervisor.executor_process import ExecutorProcess, without_executor
 from qwp.runtime.supervisor.output import Output
 from qwp.runtime.throttled_log import warn_throttled
 from qwp.store.exchange import Held
@@ -86,6 +86,9 @@ class Executors:
     def adjust(self, now: float, suspects: Sequence[Held], may_start: bool) -> bool:
         """Start what is missing, and share out the slots. Returns whether any was started."""
         before = len(self.all)
+        for executor in self.alive:
+            if executor.waits_for_a_slot and executor.suspect not in suspects:
+                executor.drain("its suspect has gone to another worker")
         may_start = may_start and now >= self._start_from and not self._output.blocked
         while may_start and self._take_step(suspects):
             pass
@@ -98,12 +101,8 @@ class Executors:
             self.failed_to_start = False
         return len(self.all) > before
 
-    def _waiting(self, suspects: Sequence[Held]) -> list[Held]:
-        given = {executor.suspect for executor in self.all}
-        return [suspect for suspect in suspects if suspect not in given]
-
     def _demand(self, suspects: Sequence[Held]) -> capacity.Demand:
-        settings, waiting = self._settings, self._waiting(suspects)
+        settings, waiting = self._settings, without_executor(suspects, self.all)
         exclusive = any(suspect.owner.exclusive for suspect in waiting)
         return capacity.Demand(settings.processes, settings.concurrency, len(waiting), exclusive)
 
@@ -124,7 +123,8 @@ class Executors:
         if step == "start":
             self._start(None)
         elif step == "isolate":
-            self._start(max(self._waiting(suspects), key=lambda suspect: suspect.owner.exclusive))
+            waiting = without_executor(suspects, self.all)
+            self._start(max(waiting, key=lambda suspect: suspect.owner.exclusive))
         elif step == "drain one":
             min(taking, key=lambda each: each.usage.claimed).drain("a suspect needs its memory")
         elif step == "drain all":

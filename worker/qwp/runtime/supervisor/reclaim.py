@@ -14,7 +14,7 @@ from qwp.runtime.ipc.messages import Report
 from qwp.runtime.results import JobResult
 from qwp.runtime.supervisor import recovery
 from qwp.runtime.supervisor.capacity import MAX_ISOLATED
-from qwp.runtime.supervisor.executor_process import ExecutorProcess
+from qwp.runtime.supervisor.executor_process import ExecutorProcess, without_executor
 from qwp.runtime.throttled_log import warn_about_queues
 from qwp.store import Store
 from qwp.store.exchange import Held
@@ -58,16 +58,17 @@ class Reclaim:
         alive = [
             each for each in executors if each.number not in ended and not each.settled.is_set()
         ]
-        attended, given = {0, *(each.number for each in alive)}, {each.suspect for each in alive}
+        attended = {0, *(each.number for each in alive)}
         unattended = [job for job in held if job.owner.executor not in attended]
         if not working:
-            unattended += [job for job in suspects if job not in given]
+            unattended += without_executor(suspects, alive)
         endings = {number: executor.ending() for number, executor in ended.items()}
 
         def decide(owned: Held, job: Job) -> JobResult:
             if ending := endings.get(owned.owner.executor):
                 return recovery.after_executor_ended(ending, owned, job, now)
-            return results.released(owned.queue, owned.token, job, started=True)
+            started = not owned.owner.awaits_isolation
+            return results.released(owned.queue, owned.token, job, started=started)
 
         if self._settle_batch(unattended, decide, now):
             self.suspects_changed = True
@@ -107,8 +108,8 @@ class Reclaim:
 
     def _pass_on_suspects(self, executors: Sequence[ExecutorProcess]) -> None:
         """We run only a few at a time. If they are slow, let other workers have those that wait."""
-        given = {executor.suspect for executor in executors}
-        waiting = [job for job in self.suspects if job not in given and not job.owner.exclusive]
+        able = [executor for executor in executors if not executor.waits_for_a_slot]
+        waiting = [job for job in without_executor(self.suspects, able) if not job.owner.exclusive]
         if waiting and time.monotonic() < self._pass_suspects_at:
             return
         self._pass_suspects_at = time.monotonic() + _PASS_SUSPECTS_EVERY

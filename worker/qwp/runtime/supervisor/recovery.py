@@ -56,7 +56,7 @@ def after_executor_ended(ending: Ending, held: Held, job: Job, now: float) -> Jo
 
 def after_worker_lost(held: Held, job: Job, retry_delay: float, now: float) -> JobResult:
     if held.owner.awaits_isolation:  # so it was not running
-        return results.released(held.queue, held.token, job, started=True)
+        return results.released(held.queue, held.token, job, started=False)
     verdict = retry.after_lost_worker(job, held.owner.exclusive, retry_delay, now)
     result = results.from_verdict(held.token, job, verdict)
     if not verdict.error:

@@ -54,14 +54,15 @@ class Upkeep:
             self._promote_in_batches(due)
         else:
             named = self._settings.queues
-            promotion = self._promote(named[:FEW_QUEUES])
+            promotion = self._promote(first := named[:FEW_QUEUES])
             # PHP's due times are whole seconds. Checking on each whole and half second therefore
             # finds such a job on time, even if it was pushed after our last check.
             next_check = _PROMOTE_EVERY_MS - promotion.now % _PROMOTE_EVERY_MS + 1
             self._check_all_at = time.monotonic() + next_check / 1000
             self._many_queues = promotion.too_many or len(named) > FEW_QUEUES
             if self._many_queues:
-                self._promote_in_batches(self._store.queues.active())
+                active = self._store.queues.active()
+                self._promote_in_batches([queue for queue in active if queue not in first])
         return max(min([self._check_all_at, *self._due_at.values()]) - time.monotonic(), 0)
 
     def _promote_in_batches(self, queues: list[str]) -> None:

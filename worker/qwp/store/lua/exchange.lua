@@ -105,7 +105,12 @@ local function take(queue, count)
   local more = moved == count or bytes >= BYTE_BUDGET
   if not more then add(reply, 'drained', queue) end
   if moved == 0 then return false end
-  redis.call('HSET', owners_key(queue), unpack(owned))
+  local outcome = redis.pcall('HSET', owners_key(queue), unpack(owned))
+  if type(outcome) == 'table' then
+    for _ = 1, moved do command('LMOVE', processing, pending, NEWEST, OLDEST) end
+    error(outcome)
+  end
+  -- The jobs are owned now, so the reply must name them. Nothing below may raise.
   redis.call('HSET', held, unpack(indexed))
   reserved, last_served = reserved + moved, queue
   if limit then
@@ -121,7 +126,7 @@ local function take(queue, count)
     if any_runnable_since then
       local fingerprint = import('fingerprint')
       local field = fingerprint(job)
-      since = tonumber((redis.call('HGET', runnable_since, field)))
+      since = tonumber((redis.pcall('HGET', runnable_since, field)))
       if since then
         redis.call('HDEL', runnable_since, field)
         reply.runnable_since = reply.runnable_since or {}

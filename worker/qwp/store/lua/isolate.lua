@@ -9,7 +9,6 @@
 --   executor: the new executor's number
 --   position: for its new token: 0 if it has the whole worker to itself, otherwise 1
 --   limits: the queue's rate limits, as lib/rates.lua takes them
---   first_try: whether the executor has not asked before
 -- Result: {a qwp.store.exchange.Reply as JSON, the job if it is given}
 
 local owners_key, held_key, worker_key, paused_key, rate_key = import('keys')
@@ -23,15 +22,15 @@ local make_token, owner_of = import('tokens')
 local queue, waiting, limits = request.queue, request.token, request.limits
 local worker, _, reserved_at = owner_of(waiting)
 local reply, job = {now = now, problems = {}}, nil
--- It took a start from the rate limits when it was reserved. That start moves to now.
-if request.first_try then redis.call('LREM', rate_key(queue), 1, reserved_at) end
-local allowed, wait = within_rate_limits(queue, limits, 1)
+-- It took a start from the rate limits when it was reserved. If it runs, that start moves to now.
+local own_start = redis.call('LPOS', rate_key(queue), reserved_at)
+local allowed, wait = within_rate_limits(queue, limits, 1, own_start)
 
 if redis.call('HEXISTS', worker_key(worker), 'call:' .. request.executor) == 0
   or not is_live(worker) then
   reply.state = 'unleased'
 elseif redis.call('SISMEMBER', paused_key, queue) == 1 then
-  settle_all({{queue, waiting, 'release', ''}}, reply)
+  settle_all({{queue, waiting, 'unreserve', ''}}, reply)
 elseif allowed == 0 then
   reply.wait = wait
 else
@@ -44,6 +43,7 @@ if job then
   redis.call('HSET', held_key(worker), token, queue)
   redis.call('HDEL', owners_key(queue), waiting)
   redis.call('HDEL', held_key(worker), waiting)
+  if own_start then redis.call('LREM', rate_key(queue), 1, reserved_at) end
   if #limits > 0 then record_starts(queue, limits, 1) end
   reply.taken = {{queue, {token}}}
 end

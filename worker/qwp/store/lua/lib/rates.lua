@@ -7,13 +7,16 @@ local now = import('clock')
 --   queue: its name
 --   limits: a list of {jobs, ms}: at most so many jobs start in so long
 --   count: how many starts are wanted
+--   except: the index of a recorded start that is not to count, or nil
 -- Result: how many of them every limit allows now; and if none, the ms until one may start
-local function within_rate_limits(queue, limits, count)
+local function within_rate_limits(queue, limits, count, except)
   local wait
   for _, limit in ipairs(limits) do
     count = math.min(count, limit[1])
     for allowed = 0, math.max(count - 1, 0) do
-      local started = redis.call('LINDEX', rate_key(queue), limit[1] - 1 - allowed)
+      local index = limit[1] - 1 - allowed
+      if except and index >= except then index = index + 1 end
+      local started = redis.call('LINDEX', rate_key(queue), index)
       if started and started + limit[2] > now then
         if allowed == 0 then wait = math.max(wait or 0, started + limit[2] - now) end
         count = allowed
