@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import product
+from operator import itemgetter, truediv
 from statistics import median
 from typing import NamedTuple
 
 from benchmarks.harness import ROOT, Bench, Figures
-from benchmarks.scenario import Medians, Scenario, Target
+from benchmarks.scenario import Scenario, Target
 from benchmarks.scenarios import footprint, promptness, speed
 from tests.support.releases import RELEASES
 
@@ -25,24 +26,24 @@ class Measure(NamedTuple):
     def figure(self, side: str) -> str:
         return f"{self.what}, {side} ({self.unit})"
 
+    @property
+    def share(self) -> str:
+        return f"{self.what}, today's share (%)"
+
     def target(self) -> Target:
         """Today's code may be up to 10% worse."""
-
-        def percent(medians: Medians) -> float:
-            return 100 * medians[self.figure(TODAY)] / medians[self.figure(RELEASED)]
-
         comparison, bound = ("at least", 90) if self.unit == RATE else ("under", 110)
-        return Target(self.what, percent, comparison, bound, "%")
+        return Target(self.what, itemgetter(self.share), comparison, bound, "%")
 
 
-def worker_rate(what: str, job: str, jobs: int, concurrency: int) -> Measure:
+def worker_rate(what: str, job: str, jobs: int, concurrency: int, samples: int = 1) -> Measure:
     take = partial(speed.worker_rate, job=job, jobs=jobs, concurrency=concurrency)
-    return Measure(f"{what}, concurrency {concurrency}", RATE, take)
+    return Measure(f"{what}, concurrency {concurrency}", RATE, take, samples)
 
 
 MEASURES = [
     *(
-        worker_rate(f"{kind} no-op", f"{kind}_job", jobs, concurrency)
+        worker_rate(f"{kind} no-op", f"{kind}_job", jobs, concurrency, samples=3)
         for (concurrency, jobs), kind in product(speed.OUR_JOBS.items(), speed.KINDS)
     ),
     *(
@@ -58,8 +59,8 @@ MEASURES = [
 
 def release(bench: Bench) -> Figures:
     """The latest release's code and today's take turns at each measurement, and at going first.
-    They use the same Python, packages and Redis. The targets give today's median as a share of
-    the release's.
+    They use the same Python, packages and Redis. The machine's speed drifts, so a share compares
+    each of today's measurements with the release's next to it.
     """
     sides = [(RELEASED, LATEST.root), (TODAY, ROOT)]
     with bench.using_code(ROOT):
@@ -73,6 +74,7 @@ def release(bench: Bench) -> Figures:
                     values[side].append(measure.take(bench))
         for side, samples in values.items():
             yield measure.figure(side), median(samples)
+        yield measure.share, 100 * median(map(truediv, values[TODAY], values[RELEASED]))
 
 
 SCENARIOS = {
