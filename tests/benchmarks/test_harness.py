@@ -74,7 +74,7 @@ def test_the_comparison_with_the_release_is_reported_without_the_other_tables(tm
         measure.figure(side): [value]
         for measure in release.MEASURES
         for side, value in ((release.RELEASED, 100), (release.TODAY, 80))
-    }
+    } | {measure.share: [80] for measure in release.MEASURES}
     report.write_page(page, {"release": results.Result(figures, "a machine", "2030-01-02", 1)})
 
     assert page.read_text().startswith(others)
