@@ -153,7 +153,8 @@ def test_a_replacement_executor_waits_for_room_in_the_containers_memory(ns):
 
     # A second executor that leaked as much beside the first would be killed for memory.
     second = ns.redis.push("leaky", "leak", {"megabytes": 150})
-    until(lambda: "memory is too full" in ns.kubectl("logs", pod), "the worker to say why it waits")
+    # Its logs are refused until the kubelet has reported the container, which may come later.
+    until(lambda: "memory is too full" in ns.kubectl("logs", pod, check=False), "the reason")
     assert ns.redis.client.llen("queue:leaky:pending") == 1
     ns.redis.release()
 
