@@ -106,8 +106,11 @@ def test_an_error_raised_after_a_task_group_failed_is_the_jobs_own(harness, clie
     assert len(harness.runs()) == 1
 
 
-def test_a_neighbours_cancellation_costs_no_attempt_though_it_becomes_an_error(harness, client):
-    job = client.push("q", "wait_in_a_task_group", max_attempts=1)
+@pytest.mark.parametrize("healthy", ["wait_in_a_task_group", "wait_behind_a_decorator"])
+def test_a_neighbours_cancellation_costs_no_attempt_though_it_becomes_an_error(
+    harness, client, healthy
+):
+    job = client.push("q", healthy, max_attempts=1)
     harness.start_unruly("--concurrency=4")
     harness.wait_for_runs(1)
 

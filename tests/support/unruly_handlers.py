@@ -98,17 +98,23 @@ async def nap_in_a_thread(payload, job):
     await asyncio.to_thread(time.sleep, payload["seconds"])
 
 
+async def abortable_request(payload, job):
+    record_run(job)
+    try:
+        await await_gate(payload)
+    except asyncio.CancelledError:
+        raise ConnectionError("request aborted") from None
+
+
 @qwp.handler("wait_in_a_task_group")
 async def wait_in_a_task_group(payload, job):
-    async def request():
-        record_run(job)
-        try:
-            await await_gate(payload)
-        except asyncio.CancelledError:
-            raise ConnectionError("request aborted") from None
-
     async with asyncio.TaskGroup() as group:
-        group.create_task(request())
+        group.create_task(abortable_request(payload, job))
+
+
+@qwp.handler("wait_behind_a_decorator")
+def wait_behind_a_decorator(payload, job):
+    return abortable_request(payload, job)
 
 
 @qwp.handler("fail_in_a_task_group")

@@ -116,9 +116,14 @@ class Runner:
         self.loop.run(self._on_loop(run, coroutine))
 
     async def _on_loop(self, run: Run, coroutine: Coroutine[Any, Any, None]) -> None:
-        run.task = asyncio.current_task()
         self._slots.states[run.slot] = STARTED | ON_LOOP
-        await coroutine
+        if self._inline:  # it has no neighbour to cancel it, and a second task would slow it
+            run.task = asyncio.current_task()
+            await coroutine
+        else:
+            run.task = task = RunTask(coroutine, name=run.job.job)
+            task.run = run
+            await task
 
     def _create_tasks(self, loop: asyncio.AbstractEventLoop, runs: list[Run]) -> None:
         for run in runs:
