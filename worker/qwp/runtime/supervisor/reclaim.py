@@ -67,8 +67,7 @@ class Reclaim:
         def decide(owned: Held, job: Job) -> JobResult:
             if ending := endings.get(owned.owner.executor):
                 return recovery.after_executor_ended(ending, owned, job, now)
-            started = not owned.owner.awaits_isolation
-            return results.released(owned.queue, owned.token, job, started=started)
+            return results.released(owned.queue, owned.token, job, started=True)
 
         if self._settle_batch(unattended, decide, now):
             self.suspects_changed = True

@@ -55,8 +55,6 @@ def after_executor_ended(ending: Ending, held: Held, job: Job, now: float) -> Jo
 
 
 def after_worker_lost(held: Held, job: Job, retry_delay: float, now: float) -> JobResult:
-    if held.owner.awaits_isolation:  # so it was not running
-        return results.released(held.queue, held.token, job, started=False)
     verdict = retry.after_lost_worker(job, held.owner.exclusive, retry_delay, now)
     result = results.from_verdict(held.token, job, verdict)
     if not verdict.error:
@@ -69,4 +67,6 @@ def decode_and_decide(held: Held, data: bytes, now: float, decide: Decide) -> Jo
         job = decode(data, held.queue)
     except InvalidJobError as error:
         return results.unreadable(held.queue, held.token, data, str(error), now)
+    if held.owner.awaits_isolation:  # so it was not running
+        return results.released(held.queue, held.token, job, started=False)
     return decide(held, job)

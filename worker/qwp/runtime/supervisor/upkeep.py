@@ -54,7 +54,8 @@ class Upkeep:
             self._promote_in_batches(due)
         else:
             named = self._settings.queues
-            promotion = self._promote(first := named[:FEW_QUEUES])
+            first = named[:FEW_QUEUES]
+            promotion = self._promote(first)
             # PHP's due times are whole seconds. Checking on each whole and half second therefore
             # finds such a job on time, even if it was pushed after our last check.
             next_check = _PROMOTE_EVERY_MS - promotion.now % _PROMOTE_EVERY_MS + 1
