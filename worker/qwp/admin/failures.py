@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from qwp import job, retry
+from qwp.admin.causes import cause_of
 from qwp.admin.display import clip, timestamp
 from qwp.errors import InvalidJobError
 from qwp.store import Store
@@ -20,10 +20,6 @@ Action = Literal["retry", "delete"]
 
 NO_ERROR = "No error was recorded (a PHP worker records none)"
 _SUMMARY_LENGTH = 300  # characters of an error that are listed, grouped and searched
-# What differs between failures of one cause: a word, id or address with a digit or an @ in it.
-_VARYING_WORD = re.compile(r"(?<![\w.+-])[A-Za-z_.+-]*+[\d@](?:[\w.:@+-]*\w)?")
-_STATUS = re.compile(r"(?:http|smtp|status|code|error|answered|replied)\W{1,3}[45]\d\d$", re.I)
-_ERROR_TYPE = re.compile(r"[A-Za-z_][\w.]*: ")
 
 
 class Failure(msgspec.Struct, gc=False):
@@ -115,18 +111,9 @@ def as_text(name: str, value: Any) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def _summarise(error: str) -> tuple[str, str]:
-    """The start of an error, and its cause: the first line, with ids and numbers masked."""
+    """The start of an error, and its cause."""
     error = clip(error.strip() or NO_ERROR, _SUMMARY_LENGTH)
-    line = error.splitlines()[0]
-    error_type = found[0] if (found := _ERROR_TYPE.match(line)) else ""
-    message = _VARYING_WORD.sub(_mask_unless_status, line[len(error_type) :])
-    return error, sys.intern(clip(error_type + message, 160))
-
-
-def _mask_unless_status(found: re.Match[str]) -> str:
-    word = found[0]
-    is_status = len(word) == 3 and _STATUS.search(found.string, 0, found.end())
-    return word if is_status else "#"
+    return error, sys.intern(cause_of(error))
 
 
 def groups(failures: Iterable[Failure]) -> list[Group]:

@@ -11,7 +11,8 @@ from werkzeug import Response
 from qwp.admin import failures
 from qwp.admin.display import counted
 from qwp.admin.failures import Action, Failure, Filter
-from qwp.dashboard.site import current_site, link, redirect_after_change
+from qwp.dashboard.notices import redirect_after_change
+from qwp.dashboard.site import current_site, link
 from qwp.store.failed import Kind
 
 blueprint = flask.Blueprint("failed", __name__)

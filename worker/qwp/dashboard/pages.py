@@ -11,7 +11,8 @@ from qwp import job
 from qwp.admin import activity, failures
 from qwp.admin.display import clip, counted
 from qwp.dashboard import throughput
-from qwp.dashboard.site import current_site, link, redirect_after_change
+from qwp.dashboard.notices import redirect_after_change
+from qwp.dashboard.site import current_site, link
 from qwp.protocol import Snapshot
 
 blueprint = flask.Blueprint("pages", __name__)

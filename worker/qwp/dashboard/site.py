@@ -1,23 +1,18 @@
 """What the pages share, and the thread that watches Redis between requests."""
 
 import contextlib
-import logging
 import threading
 import time
 from typing import Any
 
 import flask
-from werkzeug import Response
 
 from qwp.admin.activity import RunningCache
-from qwp.admin.display import clip
 from qwp.config.settings import Settings
 from qwp.dashboard.failure_index import FailureIndex
 from qwp.dashboard.throughput import SAMPLE_EVERY, ThroughputHistory
 from qwp.errors import RedisError
 from qwp.store import Store
-
-log = logging.getLogger("qwp")
 
 
 class Site:
@@ -55,11 +50,3 @@ def link(endpoint: str, **arguments: Any) -> str:
     """A relative URL. Every page is at the top level, so a proxy may put them under any path."""
     given = {name: value for name, value in arguments.items() if value}
     return "." + flask.url_for(endpoint, **given)
-
-
-def redirect_after_change(message: str, back_to: str) -> Response:
-    """End a request that has made a change: log it, and say so on the page that follows."""
-    message = clip(message, 300)  # it travels in a cookie
-    log.info("dashboard: %s", message, extra={"client": flask.request.remote_addr})
-    flask.flash(message)
-    return flask.redirect(back_to, 303)
