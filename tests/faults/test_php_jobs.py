@@ -135,7 +135,7 @@ def test_an_absurd_created_at_does_not_break_the_snapshot(harness, created_at):
 
     view = harness.view()
 
-    assert (view.pending, view.oldest_wait, view.error) == (1, 0, None)
+    assert (view.pending, view.oldest_wait, view.error) == (1, None, None)
 
 
 def test_absurd_fields_do_not_crash_the_executor(harness):

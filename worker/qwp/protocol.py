@@ -120,7 +120,8 @@ class QueueView(msgspec.Struct):
     orphaned: int = 0  # owned by a worker whose lease has lapsed
     paused: bool = False
     oldest_since: float | str | None = None  # when the oldest pending job began to wait; or a date
-    oldest_wait: float = 0.0  # in seconds; the store works it out from `oldest_since`
+    oldest_wait: float | None = 0.0  # in seconds; None if jobs are pending and it is unknown
+    overdue: float = 0.0  # seconds since the most overdue delayed job fell due
     requeue_due: bool = False  # there are failed jobs, and the next cycle of retries is due
     processed_total: int = 0
     failed_total: int = 0
@@ -128,7 +129,7 @@ class QueueView(msgspec.Struct):
     trimmed_total: int = 0
     deleted_total: int = 0
     moved_on: int = 0  # in all: runs after which the job was retried, deferred or forwarded
-    error: str | None = None
+    error: str | None = None  # why the queue cannot be read; then only `paused` is known
 
     @property
     def ownerless(self) -> int:

@@ -108,7 +108,8 @@ def _queue_metrics(pools: Iterable[PoolMetrics]) -> Iterable[Metric]:
             labels = pool.namespace, pool.name, name
             for state in _STATES:
                 jobs.add_metric((*labels, state), getattr(view, state))
-            oldest.add_metric(labels, view.oldest_wait)
+            if view.oldest_wait is not None:
+                oldest.add_metric(labels, view.oldest_wait)
             paused.add_metric(labels, view.paused)
             for total, family in totals.items():
                 family.add_metric(labels, getattr(view, f"{total}_total"))

@@ -82,7 +82,9 @@ def measure(
             # A job's age rests on its producer's clock and includes its earlier attempts, so it
             # counts only as far as we have seen jobs waiting ourselves.
             waiting_since[name] = history.waiting_since.get(name, now)
-            wait = min(view.oldest_wait, now - waiting_since[name])
+            wait = now - waiting_since[name]
+            if view.oldest_wait is not None:
+                wait = min(wait, view.oldest_wait)
         if name in limits:
             per_second = min(math.ceil(count / seconds) for count, seconds in limits[name])
             rate_limited = rate_limited or jobs > per_second

@@ -90,7 +90,9 @@ def queue_state(queue: str, view: QueueView, workers: int) -> Iterator[Finding]:
     if view.paused:
         message = f"{queue} is paused, with {counted(view.pending, 'job')} pending"
         yield Finding("warning", "queues", message, f"When it may run: qwp resume {argument}")
-    elif not workers and (view.oldest_wait > _LONG_WAIT or view.orphaned):
+    elif not workers and (
+        view.oldest_wait is None or view.oldest_wait > _LONG_WAIT or view.orphaned
+    ):
         message = f"{queue} has {counted(view.pending + view.orphaned, 'job')} and no live worker"
         if view.oldest_wait:
             message += f"; the oldest has waited {duration(view.oldest_wait)}"

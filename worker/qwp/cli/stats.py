@@ -15,7 +15,7 @@ from qwp.cli.output import json_option, say, say_json, table
 from qwp.cli.queue_names import WHERE_TO_LOOK, look_up
 from qwp.config.settings import Settings
 from qwp.errors import RedisError
-from qwp.protocol import Snapshot
+from qwp.protocol import QueueView, Snapshot
 from qwp.store import Store
 
 _EVERY = 1.0
@@ -75,7 +75,7 @@ def _as_data(snapshot: Snapshot) -> dict[str, Any]:
         queues[name] = {
             **{field: data[field] for field in data if field in shown or field.endswith("_total")},
             "ownerless": view.ownerless,
-            "oldest_wait_seconds": round(view.oldest_wait, 3),
+            "oldest_wait_seconds": view.oldest_wait and round(view.oldest_wait, 3),
             "workers": activity.serving(snapshot, name),
         }
     return {"time": snapshot.now, "queues": queues}
@@ -95,7 +95,7 @@ def _as_text(store: Store, snapshot: Snapshot, before: Snapshot | None) -> str:
             [
                 name,
                 *(getattr(view, count) for count in _COUNTS),
-                duration(view.oldest_wait) if view.pending else "-",
+                _oldest(view),
                 view.processed_total,
                 *rate,
                 workers,
@@ -107,3 +107,9 @@ def _as_text(store: Store, snapshot: Snapshot, before: Snapshot | None) -> str:
     rate_header = ["per s"] if before else []
     headers = ["queue", *_COUNTS, "oldest", "processed", *rate_header, "workers", "notes"]
     return "\n".join([table(headers, rows), *errors])
+
+
+def _oldest(view: QueueView) -> str:
+    if view.oldest_wait is None:
+        return "unknown"
+    return duration(view.oldest_wait) if view.pending else "-"

@@ -43,8 +43,10 @@ class Snapshots:
             if not unread:
                 break
         for view in views.values():
-            if view.pending and (since := as_timestamp(view.oldest_since)):
-                view.oldest_wait = max(part.now - since, 0.0)
+            if view.pending:
+                since = as_timestamp(view.oldest_since)
+                known = since and since < part.now + 5
+                view.oldest_wait = max(part.now - since, 0.0) if since and known else None
         for worker, usage in part.usages.items():
             with contextlib.suppress(msgspec.DecodeError):  # one worker must not hide the others
                 part.workers[worker].usage = _decode_usage(usage)

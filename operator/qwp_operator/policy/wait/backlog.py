@@ -54,7 +54,8 @@ def track(
         line = before.by_queue.get(name)
         if line is None:
             # The last leader may have seen them waiting. A producer's clock is all we have.
-            age = min(view.oldest_wait, look.timing.target / 2) if look.elapsed is None else 0
+            oldest = math.inf if view.oldest_wait is None else view.oldest_wait
+            age = min(oldest, look.timing.target / 2) if look.elapsed is None else 0
             lines[name] = arrivals.first_look(view, since - age)
         else:
             lines[name] = arrivals.advance(line, view, since, look.now, window)

@@ -63,6 +63,14 @@ local function oldest_since(queue, view)
   return head.since
 end
 
+local function overdue(queue)
+  local job, score = unpack(redis.call(
+    'ZRANGE', delayed_key(queue), '(0', now / 1000, 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES'))
+  if not job then return nil end
+  bytes_left = bytes_left - #job
+  return now / 1000 - score
+end
+
 -- A counter may hold anything, and cjson writes 1e14 and above with an exponent. Such ones read 0.
 local function to_count(text)
   local number = tonumber(text) or 0
@@ -93,6 +101,7 @@ local function view_queue(queue)
   if view.pending > 0 then view.oldest_since = oldest_since(queue, view) end
   if view.delayed > 0 then
     view.due = redis.call('ZCOUNT', delayed_key(queue), '-inf', now / 1000 + request.due_within)
+    if view.due > 0 then view.overdue = overdue(queue) end
   end
   view.orphaned = count_orphaned(queue, view.owned)
   return view
@@ -105,7 +114,11 @@ for _, queue in ipairs(request.queues) do
     break
   end
   local ok, view = pcall(view_queue, queue)
-  queues[queue] = ok and view or {error = describe_problem(queue, view)}
+  queues[queue] = ok and view or {
+    error = describe_problem(queue, view),
+    paused = redis.pcall('SISMEMBER',
+    paused_key, queue) == 1,
+  }
 end
 
 local workers, usages = {}, nil
