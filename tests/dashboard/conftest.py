@@ -4,6 +4,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.dashboard.browsing import Traffic
 from tests.support.tools import find
 from tests.support.wait import wait_until
 from tests.support.worker import QWP, clean_environment
@@ -63,6 +64,15 @@ def start_dashboard(redis_server, tmp_path):
 @pytest.fixture
 def url(start_dashboard):
     return start_dashboard().url
+
+
+@pytest.fixture
+def traffic(client, start_worker):
+    """Jobs keep arriving in the queue `busy`, where a real worker fails every second one."""
+    start_worker("--queues=busy", "--consumer-name=traffic", handlers=Traffic.HANDLERS)
+    with Traffic(client, "busy") as traffic:
+        traffic.wait_for_failures(5)
+        yield traffic
 
 
 # While Playwright runs, no other test in this process can start an event loop. So stop it after

@@ -6,6 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from tests.dashboard.browsing import listed, notice, open_failed, press, row
 from tests.support.php_jobs import entry, fill, ids_in
 from tests.support.wait import wait_until
 
@@ -23,29 +24,6 @@ HANDLERS = f"""
 
     HANDLERS = {{"wait": wait, "quick": lambda payload: None, {HTML!r}: fragile}}
 """
-
-
-def press(page, name, confirm=False):
-    page.get_by_role("main").get_by_role("button", name=name, exact=True).click()
-    if confirm:
-        page.get_by_role("dialog").get_by_role("button").last.click()
-
-
-def row(page, text):
-    return page.get_by_role("row").filter(has_text=text)
-
-
-def notice(page):
-    return expect(page.get_by_role("status"))
-
-
-def listed(page):
-    return page.get_by_role("table", name="Jobs").locator("tbody tr")
-
-
-def open_failed(page, url, store):
-    store.queues.discover()
-    page.goto(f"{url}failed")
 
 
 def test_restart_one_worker_and_then_all(page, url, client, start_worker, tmp_path):
@@ -180,11 +158,11 @@ def test_delete_one_some_and_all_that_were_shown(page, url, redis_server, store)
 def test_a_refresh_keeps_typed_text_and_checked_boxes(page, url, redis_server, store):
     fill(redis_server, "emails:failed", [entry("a")])
     open_failed(page, url, store)
-    page.get_by_label("Job name").fill("half typ")
+    page.get_by_label("Job name", exact=True).fill("half typ")
     fill(redis_server, "emails:failed", [entry("b", job="other", last_error="new cause")])
     expect(listed(page)).to_have_count(2)
-    expect(page.get_by_label("Job name")).to_be_focused()
-    expect(page.get_by_label("Job name")).to_have_value("half typ")
+    expect(page.get_by_label("Job name", exact=True)).to_be_focused()
+    expect(page.get_by_label("Job name", exact=True)).to_have_value("half typ")
 
     page.get_by_label("Select a").check()
     fill(redis_server, "emails:failed", [entry("c")])
@@ -257,3 +235,10 @@ def test_long_names_fit_the_screen(page, url, redis_server, store, start_worker,
             "all => all.map(each => each.getBoundingClientRect().right)"
         )
         assert max(edges) <= width, path
+
+
+def test_a_failure_shows_its_exact_time_on_a_phone(page, url, store, traffic):
+    page.set_viewport_size({"width": 340, "height": 700})
+    open_failed(page, url, store)
+    expect(listed(page).first.get_by_text(re.compile(r"^\d\d:\d\d:\d\d UTC$"))).to_be_visible()
+    expect(page.get_by_role("searchbox")).to_be_in_viewport(ratio=1)

@@ -1,0 +1,70 @@
+"""What a person does and sees on the pages, and the jobs that arrive meanwhile."""
+
+import threading
+
+from playwright.sync_api import expect
+
+from tests.support.wait import wait_until
+
+
+def press(page, name, confirm=False):
+    page.get_by_role("main").get_by_role("button", name=name, exact=True).click()
+    if confirm:
+        page.get_by_role("dialog").get_by_role("button").last.click()
+
+
+def row(page, text):
+    return page.get_by_role("row").filter(has_text=text)
+
+
+def notice(page):
+    """Expectations about the newest notice. Its class is its tone: good, warn or bad."""
+    return expect(page.locator(".notices [role=status]").last)
+
+
+def listed(page):
+    return page.get_by_role("table", name="Jobs").locator("tbody tr")
+
+
+def open_failed(page, url, store):
+    store.queues.discover()
+    page.goto(f"{url}failed")
+
+
+class Traffic:
+    """Pushes ten jobs a second, for five minutes at most. Every second one fails."""
+
+    HANDLERS = """
+        def fail(payload):
+            raise OSError(f"host {payload['n']} refused")
+
+        HANDLERS = {"quick": lambda payload: None, "fail": fail}
+    """
+
+    def __init__(self, client, queue):
+        self.queue, self._client = queue, client
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._push, daemon=True)
+
+    def _push(self):
+        for n in range(3000):
+            payload = {"n": n, "system_id": 768 + n % 3}
+            self._client.push(self.queue, "fail" if n % 2 else "quick", payload, max_attempts=1)
+            if self._stopped.wait(0.1):
+                return
+
+    def wait_for_failures(self, count):
+        """Return when `count` more jobs have failed."""
+        target = self._client.failed_total(self.queue) + count
+        wait_until(lambda: self._client.failed_total(self.queue) >= target)
+
+    def stop(self):
+        self._stopped.set()
+        self._thread.join()
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
