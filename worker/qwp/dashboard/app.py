@@ -1,12 +1,10 @@
-"""The Flask application: its pages, what templates may call, and errors as pages."""
+"""The Flask application: its pages, and what templates may call."""
 
 import flask
-from werkzeug.exceptions import HTTPException
 
 from qwp.admin import activity, display
-from qwp.dashboard import failed_pages, guard, pages
+from qwp.dashboard import error_pages, failed_pages, guard, pages
 from qwp.dashboard.site import Site, link
-from qwp.errors import RedisError
 
 
 def create_app(site: Site) -> flask.Flask:
@@ -28,6 +26,7 @@ def create_app(site: Site) -> flask.Flask:
         redis=f"{site.store.address} {site.settings.key_prefix}".strip(),
     )
     guard.install(app, site)
+    error_pages.install(app)
     app.register_blueprint(pages.blueprint)
     app.register_blueprint(failed_pages.blueprint)
 
@@ -35,18 +34,5 @@ def create_app(site: Site) -> flask.Flask:
     def healthz() -> flask.Response:
         # Healthy even when Redis is down: a restart would not help, and the pages show the error.
         return flask.Response("ok\n", mimetype="text/plain")
-
-    @app.errorhandler(HTTPException)
-    def refused(error: HTTPException) -> tuple[str, int]:
-        page = flask.render_template("error.html", title=error.name, message=error.description)
-        return page, error.code or 500
-
-    @app.errorhandler(RedisError)
-    def redis_failed(error: RedisError) -> tuple[str, int]:
-        retries = flask.request.method == "GET"
-        page = flask.render_template(
-            "error.html", title="Redis cannot be used", message=str(error), live=retries
-        )
-        return page, 503
 
     return app

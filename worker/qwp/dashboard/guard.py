@@ -7,7 +7,9 @@ import secrets
 import time
 import zlib
 from collections import deque
+from collections.abc import Callable
 from datetime import timedelta
+from typing import TypeVar
 
 import flask
 from flask import request, session
@@ -31,6 +33,15 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
 }
 
+_View = TypeVar("_View", bound=Callable[..., object])
+_allowed_read_only: set[Callable[..., object]] = set()
+
+
+def changes_nothing(view: _View) -> _View:
+    """Let a POST that leaves Redis alone work with --read-only. It still needs the CSRF token."""
+    _allowed_read_only.add(view)
+    return view
+
 
 class _Cookies(SecureCookieSessionInterface):
     def get_cookie_secure(self, app: flask.Flask) -> bool:
@@ -51,7 +62,7 @@ def install(app: flask.Flask, site: Site) -> None:
     app.jinja_env.globals["csrf_token"] = _csrf_token
     app.before_request(_check_access)
     app.after_request(_add_headers)
-    app.add_url_rule("/sign-in", "sign_in", _SignIn(), methods=["GET", "POST"])
+    app.add_url_rule("/sign-in", "sign_in", changes_nothing(_SignIn()), methods=["GET", "POST"])
     app.add_url_rule("/sign-out", "sign_out", _sign_out, methods=["POST"])
 
 
@@ -71,7 +82,7 @@ def _check_access() -> Response | None:
     if not site.password and not _LOOPBACK_HOST.fullmatch(request.headers.get("Host", "")):
         message = "Open this dashboard as localhost, or set QUEUE_DASHBOARD_PASSWORD.\n"
         return Response(message, 403, mimetype="text/plain")
-    if request.endpoint in ("static", None):
+    if request.endpoint is None or request.endpoint == "static":
         return None
     changes = request.method == "POST"
     if site.password and not session.get("signed_in") and request.endpoint != "sign_in":
@@ -79,7 +90,8 @@ def _check_access() -> Response | None:
         return flask.redirect(link("sign_in", next=wanted), 303)
     if changes and not _same(request.form.get("csrf", ""), _csrf_token()):
         flask.abort(403, "That page was out of date, so nothing was changed. Load it again.")
-    if changes and site.read_only and request.endpoint not in ("sign_in", "sign_out"):
+    view = flask.current_app.view_functions[request.endpoint]
+    if changes and site.read_only and view not in _allowed_read_only:
         flask.abort(403, "This dashboard is read-only.")
     return None
 
@@ -115,6 +127,7 @@ class _SignIn:
         return onward
 
 
+@changes_nothing
 def _sign_out() -> Response:
     session.clear()
     return flask.redirect(link("sign_in"), 303)
