@@ -5,6 +5,8 @@ import random
 import pytest
 
 from qwp.admin import failures
+from qwp.admin.chosen import Chosen
+from qwp.admin.outcome import Outcome
 from qwp.config.settings import load
 from qwp.store import Store
 from tests.support.php_jobs import entry
@@ -27,8 +29,9 @@ class FailedList:
         return self._redis.lrange(KEY, 0, -1)[:: -1 if self._left else 1]
 
     def sweep(self, wanted, dry_run=False):
-        sweep = failures.Sweep("delete", wanted, dry_run)
-        return sweep, sweep.run(self.store, "emails", "failed", None)
+        outcome = Outcome("delete", "emails")
+        sweep = failures.Sweep("failed", "delete", wanted, outcome)
+        return outcome, sweep.preview(self.store, Chosen()) if dry_run else sweep.run(self.store)
 
 
 @pytest.fixture(params=["left", "right"])
@@ -62,13 +65,13 @@ def test_a_delete_spares_jobs_that_fail_meanwhile(failed):
     failed.add(jobs(range(1000)))
     later = jobs(range(1000, 1500))
 
-    sweep, steps = failed.sweep(lambda data: True)
+    outcome, steps = failed.sweep(lambda data: True)
     next(steps)
     failed.take_oldest(300)
     failed.add(later)
     list(steps)
 
-    assert (sweep.done, failed.entries()) == (700, later)
+    assert (outcome.done, failed.entries()) == (700, later)
 
 
 @pytest.mark.parametrize("taken", [0, 150])

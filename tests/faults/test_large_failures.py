@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from qwp.admin import failures
+from qwp.admin.outcome import Outcome
 from qwp.cli.failed import failed as failed_command
 from qwp.dashboard.failure_index import FailureIndex
 from qwp.store.failed import Move
@@ -48,12 +49,15 @@ def test_a_sweep_of_a_shifting_list_visits_each_job_once(redis_server, store, ca
     jobs = add_failed(redis_server, random.Random(1).choices([10, MIB, 5 * MIB], [4, 3, 1], k=50))
     chosen, visited, gone = set(jobs[::3]), [], set()
 
-    sweep = failures.Sweep("retry", lambda data: visited.append(data) or data in chosen)
-    for _ in sweep.run(store, "q", "failed", None):
+    def wanted(data):
+        return visited.append(data) or data in chosen
+
+    outcome = Outcome("retry", "q")
+    for _ in failures.Sweep("failed", "retry", wanted, outcome).run(store):
         gone.add(redis_server.client.rpop(KEY))
 
     assert [hash(d) for d in visited if d not in gone] == [hash(d) for d in jobs if d not in gone]
-    assert sweep.done == redis_server.client.llen("queue:q:pending") >= len(chosen - gone)
+    assert outcome.done == redis_server.client.llen("queue:q:pending") >= len(chosen - gone)
     assert calls.largest < BUDGET + 7 * MIB  # a retry carries its job twice: as read and as written
 
 

@@ -1,6 +1,9 @@
 import pytest
 
 from qwp.protocol import WorkerInfo, WorkerState
+from tests.support.calls import calls
+
+__all__ = ["calls"]
 
 
 @pytest.fixture

@@ -8,11 +8,18 @@ from click.testing import CliRunner
 JOBS = Path(__file__).parents[1] / "jobs.py"
 TRACE, POOL = Path(__file__).with_name("trace.csv"), Path(__file__).with_name("pool.yaml")
 QUEUE = "orders"  # the one that running.busy_worker serves
+WAITING = "unserved"  # it has a pending and a delayed job, whose ids start with "probe"
 # Each command that has --json, with the arguments for each shape that it prints.
 JSON_COMMANDS = {
     "qwp doctor": [[f"--handlers={JOBS}", f"--queues={QUEUE}"]],
     "qwp stats": [[]],
     "qwp workers": [[]],
+    "qwp job": [["probe"]],
+    "qwp pending list": [[WAITING], [WAITING, "--group"]],
+    "qwp pending delete": [[WAITING, "--dry-run"]],
+    "qwp delayed list": [[WAITING], [WAITING, "--group"]],
+    "qwp delayed delete": [[WAITING, "--dry-run"]],
+    "qwp delayed run": [[WAITING, "--dry-run"]],
     "qwp failed list": [[QUEUE], [QUEUE, "--group"]],
     "qwp failed retry": [[QUEUE, "--dry-run"]],
     "qwp failed delete": [[QUEUE, "--dry-run"]],

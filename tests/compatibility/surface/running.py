@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.compatibility.surface.output import QUEUE
+from tests.compatibility.surface.output import QUEUE, WAITING
 from tests.compatibility.versions import PREFIX
 from tests.monitoring.samples import get
+from tests.support.php_jobs import entry
 from tests.support.wait import free_port, wait_until
 
 USERS_LABELS = {"queue", "job_name"}  # every other label has values that we choose
@@ -26,6 +27,8 @@ def busy_worker(version, redis):
     """A worker that has failed jobs of each shape, and holds one. Yields its metrics port."""
     redis.lpush(f"{PREFIX}queue:{QUEUE}:pending", "no job", b"\xff")
     redis.set(f"{PREFIX}queue:broken:pending", "no list")
+    redis.lpush(f"{PREFIX}queue:{WAITING}:pending", entry("probe-1"))
+    redis.zadd(f"{PREFIX}queue:{WAITING}:delayed", {entry("probe-2"): 2**32})
     version.python("-c", PUSH)
     port = free_port()
     with version.worker(f"--queues={QUEUE}", f"--metrics-port={port}") as worker:

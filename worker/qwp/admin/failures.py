@@ -11,15 +11,18 @@ import msgspec
 
 from qwp import job, retry
 from qwp.admin.causes import cause_of
+from qwp.admin.chosen import Chosen
 from qwp.admin.display import clip, timestamp
+from qwp.admin.outcome import Outcome
 from qwp.errors import InvalidJobError
 from qwp.store import Store
 from qwp.store.failed import Kind, Move
+from qwp.store.pages import Entry
 
 Action = Literal["retry", "delete"]
 
 NO_ERROR = "No error was recorded (a PHP worker records none)"
-_SUMMARY_LENGTH = 300  # characters of an error that are listed, grouped and searched
+SUMMARY_LENGTH = 300  # characters of an error that are listed, grouped and searched
 
 
 class Failure(msgspec.Struct, gc=False):
@@ -84,7 +87,7 @@ def read(data: bytes) -> Failure:
         found.id,
         sys.intern(found.job),
         found.system_id and sys.intern(found.system_id),
-        *_summarise(str(found.raw.get("last_error") or NO_ERROR)[: _SUMMARY_LENGTH + 1]),
+        *_summarise(str(found.raw.get("last_error") or NO_ERROR)[: SUMMARY_LENGTH + 1]),
         job.as_timestamp(found.raw.get("failed_at")),
         found.attempts,
         found.raw.get("unreadable") is not True,
@@ -112,7 +115,7 @@ def as_text(name: str, value: Any) -> str:
 @functools.lru_cache(maxsize=1024)
 def _summarise(error: str) -> tuple[str, str]:
     """The start of an error, and its cause."""
-    error = clip(error.strip() or NO_ERROR, _SUMMARY_LENGTH)
+    error = clip(error.strip() or NO_ERROR, SUMMARY_LENGTH)
     return error, sys.intern(cause_of(error))
 
 
@@ -146,26 +149,41 @@ def move_for(action: Action, data: bytes) -> Move | None:
     return None if body is None else Move("retry", body)
 
 
+def change_each(
+    store: Store, kind: Kind, action: Action, entries: Iterable[Entry], outcome: Outcome
+) -> None:
+    """Retry or delete these entries singly, as they may be large."""
+    for entry in entries:
+        if move := move_for(action, entry.data):
+            store.failed.move_failed(outcome.queue, kind, [(entry, move)], outcome)
+        else:
+            outcome.unreadable += 1
+
+
 class Sweep:
     """Retries or deletes the wanted entries, oldest first, in batches, and counts as it goes."""
 
-    def __init__(self, action: Action, wanted: Callable[[bytes], bool], dry_run: bool = False):
-        self._action, self._wanted, self._dry_run = action, wanted, dry_run
-        self.done = 0  # in a dry run, how many would be retried or deleted
-        self.unreadable = 0  # wanted, but left in place because they cannot be retried
+    def __init__(
+        self, kind: Kind, action: Action, wanted: Callable[[bytes], bool], outcome: Outcome
+    ) -> None:
+        self._kind, self._action, self._wanted, self._outcome = kind, action, wanted, outcome
 
-    def run(self, store: Store, queue: str, kind: Kind, limit: int | None) -> Iterator[int]:
+    def run(self, store: Store, limit: int | None = None) -> Iterator[int]:
         """Yields the number of entries that each step has read."""
-
-        def count(data: bytes) -> None:
-            if self.done != limit and self._choose(data) is not None:
-                self.done += 1
-
-        choose = count if self._dry_run else self._choose
-        for seen, moved in store.failed.sweep(queue, kind, choose, limit):
-            self.done += moved
+        outcome = self._outcome
+        for seen, _ in store.failed.sweep(outcome.queue, self._kind, self._choose, limit, outcome):
             yield seen
-            if self.done == limit:
+
+    def preview(self, store: Store, chosen: Chosen, limit: int | None = None) -> Iterator[int]:
+        """As `run`, but it only adds to `chosen` what it would retry or delete."""
+
+        def note(data: bytes) -> None:
+            if len(chosen) != limit and self._choose(data) is not None:
+                chosen.add(data)
+
+        for seen, _ in store.failed.sweep(self._outcome.queue, self._kind, note):
+            yield seen
+            if len(chosen) == limit:
                 return
 
     def _choose(self, data: bytes) -> Move | None:
@@ -173,5 +191,5 @@ class Sweep:
             return None
         move = move_for(self._action, data)
         if move is None:
-            self.unreadable += 1
+            self._outcome.unreadable += 1
         return move

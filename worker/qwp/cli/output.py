@@ -1,19 +1,51 @@
 """Printing for the commands. Control characters in jobs' text are escaped here."""
 
+import contextlib
 import json
+import signal
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
 
 import click
 from tabulate import tabulate
 
 from qwp.admin.display import printable
+from qwp.admin.failures import as_text
+from qwp.admin.outcome import Outcome
+from qwp.errors import QueueError
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def say(line: str, err: bool = False) -> None:
-    click.echo(printable(line), err=err)
+_Step = TypeVar("_Step")
+
+
+class Progress(Protocol):
+    @property
+    def read(self) -> int: ...
+    @property
+    def total(self) -> int: ...
+
+
+def say(*lines: str, err: bool = False) -> None:
+    for line in lines:
+        click.echo(printable(line), err=err)
+
+
+def say_job(fields: dict[str, Any]) -> None:
+    for name, value in fields.items():
+        lines = as_text(name, value).split("\n")
+        say(f"{name}: {lines[0]}" if len(lines) == 1 else f"{name}:")
+        for line in lines if lines[1:] else ():
+            say(f"    {line}")
+    click.echo()
+
+
+def say_groups(headers: Sequence[str], rows: Sequence[Sequence[str | int]], limit: int) -> None:
+    click.echo(table(headers, rows[:limit]))
+    if len(rows) > limit:
+        say(f"These are the {limit} largest of {len(rows):,}; see --limit.", err=True)
 
 
 def say_json(value: object) -> None:
@@ -66,3 +98,32 @@ def run_with_progress(steps: Iterable[int], total: int, label: str) -> None:
             bar.update(step)
         bar.update_min_steps = 0  # or the last few steps would never be drawn
         bar.update(0)
+
+
+def with_progress(
+    steps: Iterable[_Step], progress: Progress, label: str, beside_output: bool = False
+) -> Iterator[_Step]:
+    """The steps, with a bar if stderr is a terminal; with `beside_output`, unless stdout is too."""
+    if not sys.stderr.isatty() or (beside_output and sys.stdout.isatty()) or not progress.total:
+        yield from steps
+        return
+    with click.progressbar(
+        length=progress.total, label=label, show_pos=True, file=sys.stderr
+    ) as bar:
+        for step in steps:
+            bar.length = progress.total
+            bar.update(progress.read - bar.pos)
+            yield step
+
+
+@contextlib.contextmanager
+def reporting_a_stop(outcome: Outcome) -> Iterator[None]:
+    """Say what an action has done if an error, Ctrl-C or SIGTERM ends it."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except (QueueError, KeyboardInterrupt):
+        say("", " ".join(outcome.cut_off()), err=True)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -11,6 +11,7 @@ from werkzeug import Response
 from qwp.admin import failures
 from qwp.admin.display import counted
 from qwp.admin.failures import Action, Failure, Filter
+from qwp.admin.outcome import Outcome
 from qwp.dashboard.notices import redirect_after_change
 from qwp.dashboard.site import current_site, link
 from qwp.store.failed import Kind
@@ -136,10 +137,11 @@ def change_matching(action: Action) -> Response:
         )
     wanted = query.select(listed.rows[: newest + 1])
     keys = {failure.key for failure in wanted}
-    sweep = failures.Sweep(action, lambda data: failures.key_of(data) in keys)
-    for _ in sweep.run(site.store, query.queue, query.kind, len(wanted)):
+    outcome = Outcome(action, query.queue)
+    sweep = failures.Sweep(query.kind, action, lambda data: failures.key_of(data) in keys, outcome)
+    for _ in sweep.run(site.store, len(wanted)):
         pass
-    return _report(query, action, len(wanted), sweep.done, sweep.unreadable)
+    return _report(query, action, len(wanted), outcome.done, outcome.unreadable)
 
 
 def _report(query: _ListQuery, action: Action, asked: int, done: int, unreadable: int) -> Response:

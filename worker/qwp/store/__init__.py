@@ -8,9 +8,12 @@ from qwp.store.connection import RedisConnection
 from qwp.store.exchange import Exchange
 from qwp.store.failed import Failed
 from qwp.store.ownerless import Ownerless
+from qwp.store.pages import Kind, Pages
 from qwp.store.pushes import Pushes
 from qwp.store.queues import Queues
 from qwp.store.snapshots import Snapshots
+from qwp.store.waiting import Waiting
+from qwp.store.walk import Walk
 from qwp.store.workers import Workers
 
 
@@ -23,12 +26,16 @@ class Store:
         self.pushes = Pushes(redis)
         self.queues = Queues(redis)
         self.workers = Workers(redis)
+        self.waiting = Waiting(redis)
         self.failed = Failed(redis)
         self.ownerless = Ownerless(redis)
         self._snapshots = Snapshots(redis)
 
     def exchange(self, worker: str, executor: int) -> Exchange:
         return Exchange(self._redis, worker, executor)
+
+    def walk(self, queue: str, kind: Kind) -> Walk:
+        return Walk(Pages(self._redis, queue, kind))
 
     def snapshot(
         self, queues: Sequence[str] = (), due_within: float = 0.0, pool: str | None = None

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from qwp.store.connection import RedisConnection
 from qwp.store.pages import PAGE, Entry, Pages, count_within_budget
 from qwp.store.queues import Queues
+from qwp.store.tally import Tally
 
 Kind = Literal["failed", "exhausted"]
 
@@ -35,16 +36,23 @@ class Failed:
         """Up to `count` entries, oldest first, after the `start` oldest. Fewer if they are big."""
         return self.pages(queue, kind).read(start, start + count)
 
-    def move_failed(self, queue: str, kind: Kind, moves: Sequence[tuple[Entry, Move]]) -> int:
+    def move_failed(
+        self,
+        queue: str,
+        kind: Kind,
+        moves: Sequence[tuple[Entry, Move]],
+        tally: Tally | None = None,
+    ) -> int:
         """Apply moves, oldest first. Returns how many entries were still there."""
-        total = 0
+        tally = tally or Tally()
+        before, total = tally.done, 0
         while batch := _first_batch(moves):
             # Each entry that an earlier batch took out has brought these nearer the old end.
             plan = [(max(e.position - total, 0), move.action, move.delay) for e, move in batch]
             bodies = [body for entry, move in batch for body in (entry.data, move.body)]
             request = {"queue": queue, "kind": kind, "moves": plan}
-            moved, tried = self._redis.run("move_failed", request, *bodies)
-            total, moves = total + moved, moves[tried:]
+            [tried] = tally.run(self._redis, "move_failed", request, bodies, len(batch))
+            total, moves = tally.done - before, moves[tried:]
         return total
 
     def sweep(
@@ -53,13 +61,14 @@ class Failed:
         kind: Kind,
         choose: Callable[[bytes], Move | None],
         limit: int | None = None,
+        tally: Tally | None = None,
     ) -> Iterator[tuple[int, int]]:
         """Walk the list from its oldest entry, making up to `limit` of the moves that are chosen.
 
         Yields (read, moved) for each batch. Others may take entries out meanwhile. Entries that
         arrive during the walk are left alone, so it ends even if the retried jobs fail again.
         """
-        pages = self.pages(queue, kind)
+        pages, tally = self.pages(queue, kind), tally or Tally()
         unread, start = self.length(queue, kind), 0
         allowed = unread if limit is None else limit
         newest = {hash(entry.data) for entry in pages.read(0, unread, backwards=True, limit=1)}
@@ -68,7 +77,7 @@ class Failed:
             # If others have removed entries, reading `unread` more would reach ones that arrived
             # during the walk. So stop at the entry that was newest when it began.
             count = next((n for n, e in enumerate(entries, 1) if hash(e.data) in newest), unread)
-            if count < unread and not _occurs_again(pages, entries[count - 1], unread - count):
+            if count < unread and not pages.occurs_again(entries[count - 1], unread - count):
                 entries, unread = entries[:count], count
             moves: list[tuple[Entry, Move]] = []
             for entry in entries:
@@ -76,7 +85,7 @@ class Failed:
                     moves.append((entry, move))
                 else:
                     kept.add(hash(entry.data))
-            moved = self.move_failed(queue, kind, moves)
+            moved = self.move_failed(queue, kind, moves, tally)
             # A chosen entry has left the list, whoever moved it.
             start = entries[-1].position + 1 - len(moves)
             unread, allowed = unread - len(entries), allowed - len(moves)
@@ -119,10 +128,3 @@ def _next_batch(pages: Pages, start: int, kept: set[int]) -> list[Entry]:
         if start == 0 or not is_past_the_kept(start - 1):
             return entries
         start = bisect.bisect_left(range(start - 1), True, key=is_past_the_kept)
-
-
-def _occurs_again(pages: Pages, entry: Entry, within: int) -> bool:
-    """Whether one of the next `within` entries has the same bytes."""
-    after = entry.position + 1
-    later = pages.walk(after, after + within, backwards=True)
-    return any(other.data == entry.data for other in later)

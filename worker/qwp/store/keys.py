@@ -16,14 +16,14 @@ KEYS = {
     "unique_jobs": "qwp:unique:{}",  # hash: unique_key -> the waiting job
     "rate": "qwp:rate:{}",  # list: the times of the latest starts
     "counters": "qwp:tally:{}",  # hash: trimmed, deleted, moved_on, writes, requeue_at
-    # Ours, per worker, executor, group, pool and pushing client.
+    # Ours, per worker, executor, group, pool and sender.
     "worker": "qwp:worker:{}",  # hash: the heartbeat, a request to restart, each executor's call
     "standby": "qwp:standby:{}",  # hash: pod -> when the operator's marker lapses
     "lessons": "qwp:lessons:{}",  # string: what the operator has learnt for sizing a pool
     "held": "qwp:held:{}",  # hash: token -> queue, for the jobs that one worker owns
     "idle": "qwp:idle:{}",  # sorted set: a group's idle executors, the watcher first
     "wake": "qwp:wake:{}",  # list: an idle executor blocks on it until it is given the watch
-    "sender": "qwp:sender:{}",  # string: the latest push, so that a resend is recognised
+    "sender": "qwp:sender:{}",  # string: its latest change, so that a resend is recognised
     # Ours, once.
     "queues": "qwp:queues",  # set of names
     "active": "qwp:active",  # sorted set of names, by when each was last known to have jobs

@@ -2,8 +2,11 @@
 
 import bisect
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
+
+import msgspec
 
 from qwp.store.connection import RedisConnection
 
@@ -20,10 +23,21 @@ def count_within_budget(sizes: Sequence[int]) -> int:
     return max(bisect.bisect_right(list(itertools.accumulate(sizes)), BYTE_BUDGET), 1)
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, gc=False):
     position: int  # how many older entries there were when it was read
     data: bytes
     score: float = 0.0  # in `delayed`
+
+    @property
+    def due_at(self) -> float | None:
+        """The score, unless it is infinite, which JSON cannot carry."""
+        return self.score if math.isfinite(self.score) else None
+
+
+class Window(NamedTuple):
+    start: int  # the position at which reading began
+    entries: list[Entry]
+    length: int  # of the whole list, at the same instant
 
 
 class Pages(NamedTuple):
@@ -38,19 +52,32 @@ class Pages(NamedTuple):
 
         Large entries make a page short, so only an empty one means that there are no more.
         """
-        if start >= stop:
-            return []
+        return self.window(start, stop, limit, backwards).entries if start < stop else []
+
+    def window(
+        self,
+        start: int,
+        stop: int,
+        limit: int,
+        backwards: bool = False,
+        at_least: int = 1,
+        length: int = 0,
+    ) -> Window:
+        """One call of lua/page.lua, which explains the arguments."""
         request = {
             "queue": self.queue,
             "kind": self.kind,
             "start": start,
             "stop": stop,
+            "at_least": at_least,
             "limit": limit,
             "backwards": backwards,
+            "length": length,
         }
-        first, entries, scores = self.redis.run("page", request)
+        first, data, scores, length = self.redis.run("page", request)
         positions = itertools.count(first, -1 if backwards else 1)
-        return list(map(Entry, positions, entries, map(float, scores or [0] * len(entries))))
+        entries = map(Entry, positions, data, map(float, scores or [0] * len(data)))
+        return Window(first, list(entries), length)
 
     def walk(self, start: int, stop: int, backwards: bool = False) -> Iterator[Entry]:
         """All of those entries, a page at a time.
@@ -63,3 +90,9 @@ class Pages(NamedTuple):
                 stop = page[-1].position
             else:
                 start = page[-1].position + 1
+
+    def occurs_again(self, entry: Entry, within: int) -> bool:
+        """Whether one of the next `within` entries has the same bytes."""
+        after = entry.position + 1
+        later = self.walk(after, after + within, backwards=True)
+        return any(other.data == entry.data for other in later)

@@ -6,19 +6,21 @@
 --   looking for entries that have shifted uses up the byte budget.
 -- Inputs:
 --   queue: its name
+--   sender, call: as lib/receipts.lua takes them
 --   kind: the list, 'failed' or 'exhausted'
 --   moves: a list of {position, action, delay}, oldest first
 --     position: how many entries were older when it was read
 --     action: 'retry', 'exhaust' or 'delete'
 --     delay: for a retry, in seconds
 --   bodies: two for each move: the entry as it was read, and for a retry the job to write
--- Result: {how many entries were moved, how many of the moves were tried}
+-- Result: JSON: [how many entries were moved, how many of the moves were tried]
 
 local failed_key, exhausted_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local now = import('clock')
 local end_jobs = import('endings')
 local TO_OLDER, from_oldest = import('lists')
+local once = import('receipts')
 local request = import('request')
 local schedule = import('waiting')
 
@@ -54,15 +56,17 @@ local function move(position, action, delay, entry, body)
   moved = moved + 1
 end
 
-local ok, failure = pcall(function()
-  for number, each in ipairs(request.moves) do
-    move(each[1], each[2], each[3], ARGV[2 * number + 1], ARGV[2 * number + 2])
-    tried = number
-    if bytes_left <= 0 then break end
-  end
+return once(function()
+  local ok, failure = pcall(function()
+    for number, each in ipairs(request.moves) do
+      move(each[1], each[2], each[3], ARGV[2 * number + 1], ARGV[2 * number + 2])
+      tried = number
+      if bytes_left <= 0 then break end
+    end
+  end)
+  -- An LREM for each entry would walk the list each time, so moved entries were overwritten with a
+  -- tombstone, and one LREM removes them all.
+  if moved > 0 then redis.call('LREM', list, -TO_OLDER * moved, TOMBSTONE) end
+  if not ok then error(failure) end
+  return {moved, tried}
 end)
--- An LREM for each entry would walk the list each time, so moved entries were overwritten with a
--- tombstone, and one LREM removes them all.
-if moved > 0 then redis.call('LREM', list, -TO_OLDER * moved, TOMBSTONE) end
-if not ok then error(failure) end
-return {moved, tried}

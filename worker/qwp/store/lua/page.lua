@@ -1,19 +1,23 @@
 #!lua flags=allow-oom
 -- Read neighbouring entries of one of a queue's lists, or of `delayed`.
 --
--- Guarantee: It writes nothing. It stops at the byte budget, but reads one entry if there is any.
+-- Guarantee: It writes nothing. It stops at the byte budget, but reads `at_least` entries if there
+--   are so many.
 -- Inputs:
 --   queue: its name
 --   kind: 'pending', 'processing', 'failed', 'exhausted' or 'delayed'
 --   start: the first position wanted; a position is how many entries are older, or due sooner
 --   stop: the position after the last one wanted
 --   limit: how many entries to read at most
+--   at_least: how many to read even if they use up the budget
 --   backwards: whether to begin at `stop` instead of `start`
--- Result: {the position of the first entry that was read, the entries, their scores in `delayed`}
+--   length: if the list is shorter than this by now, `start` moves back by as much
+-- Result: {the position of the first entry that was read, the entries, their scores in `delayed`,
+--   the list's length}
 
 local pending_key, processing_key, failed_key, exhausted_key, delayed_key = import('keys')
 local BYTE_BUDGET = import('budget')
-local from_oldest = import('lists')
+local reader = import('reader')
 local request = import('request')
 
 local queue, is_list = request.queue, request.kind ~= 'delayed'
@@ -23,24 +27,21 @@ local key = ({
 })[request.kind]
 
 local length = redis.call(is_list and 'LLEN' or 'ZCARD', key)
-local first, last, step = request.start, math.min(request.stop, length) - 1, 1
+local shrunk = math.max(request.length - length, 0)
+local first, last, step = math.max(request.start - shrunk, 0), math.min(request.stop, length) - 1, 1
 if request.backwards then first, last, step = last, first, -1 end
 
--- An entry's size is unknown until it has been read, so a range could be of any size.
-local entries, scores, bytes_left = {}, {}, BYTE_BUDGET
+local read, entries, scores, bytes_left = reader(key, length), {}, {}, BYTE_BUDGET
 for position = first, last, step do
-  local entry, score
+  local count = #entries + 1
+  local entry, cost
   if is_list then
-    entry = redis.call('LINDEX', key, from_oldest(position))
-    -- Redis walks there from the nearer end. Each entry that it passes counts as a byte, which
-    -- keeps a call short in the middle of a very long list.
-    bytes_left = bytes_left - math.min(position, length - position)
+    entry, cost = read(position, step)
   else
-    entry, score = unpack(redis.call('ZRANGE', key, position, position, 'WITHSCORES'))
+    entry, scores[count] = unpack(redis.call('ZRANGE', key, position, position, 'WITHSCORES'))
   end
-  entries[#entries + 1], scores[#scores + 1] = entry, score
-  bytes_left = bytes_left - #entry
+  entries[count], bytes_left = entry, bytes_left - (cost or #entry)
   -- The next entry is likely to be as large as this one, so stop if that would not fit.
-  if bytes_left < #entry or #entries == request.limit then break end
+  if count == request.limit or (bytes_left < #entry and count >= request.at_least) then break end
 end
-return {first, entries, scores}
+return {first, entries, scores, length}

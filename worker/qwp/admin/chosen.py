@@ -1,0 +1,34 @@
+"""Remembering the jobs that a person was shown a count of, so that an action takes no others."""
+
+from array import array
+from collections import Counter
+from collections.abc import Callable
+
+
+class Chosen:
+    """Jobs by a hash of their bytes, since an id may be missing or repeated. 8 bytes for each."""
+
+    def __init__(self) -> None:
+        self._hashes = array("q")
+
+    def __len__(self) -> int:
+        return len(self._hashes)
+
+    def add(self, data: bytes) -> None:
+        self._hashes.append(hash(data))
+
+    def counts(self) -> Counter[int]:
+        """A job's hash -> how many jobs with those very bytes were chosen."""
+        return Counter(self._hashes)
+
+    def each_once(self) -> Callable[[bytes], bool]:
+        """A test that each chosen job passes once. A later copy of the same bytes does not."""
+        left = self.counts()
+
+        def take(data: bytes) -> bool:
+            if not left[key := hash(data)]:
+                return False
+            left[key] -= 1
+            return True
+
+        return take

@@ -1,0 +1,162 @@
+"""Finding jobs in every queue and every state."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from qwp.admin import waiting
+from qwp.admin.display import clip, counted, duration, timestamp
+from qwp.admin.waiting import Summary
+from qwp.protocol import QueueView, Snapshot
+from qwp.store import Store
+from qwp.store.pages import Entry, Kind
+
+State = Literal["pending", "delayed", "running", "processing", "failed", "exhausted"]
+Match = Literal["id", "start of id", "job", "system_id"]
+
+# In the order in which a job passes through them, so that one that moves on is found further on.
+_KINDS: tuple[Kind, ...] = ("delayed", "pending", "processing", "failed", "exhausted")
+
+
+class Found(NamedTuple):
+    queue: str
+    kind: Kind
+    entry: Entry
+    summary: Summary
+    match: Match
+
+
+class Whereabouts(NamedTuple):
+    """Where a job is. `processing` means that no live worker of ours holds it."""
+
+    state: State
+    worker: str | None = None  # the name of the one that holds it, or held it until it went silent
+    running_seconds: float | None = None
+
+
+def by_id(text: str) -> Callable[[Summary], Match | None]:
+    """An id, or its start. Ids are often hexadecimal, and people paste those in either case."""
+    start = text.lower()
+
+    def match(job: Summary) -> Match | None:
+        found = job.id.lower()
+        return ("id" if found == start else "start of id") if found.startswith(start) else None
+
+    return match
+
+
+def by_anything(text: str) -> Callable[[Summary], Match | None]:
+    """A job's name or tenant, exactly, or else as `by_id`."""
+    match_id = by_id(text)
+
+    def match(job: Summary) -> Match | None:
+        if (found := match_id(job)) == "id":
+            return found
+        return "job" if job.job == text else "system_id" if job.system_id == text else found
+
+    return match
+
+
+class Search:
+    """One search. `read` and `total` count entries, and are its progress."""
+
+    def __init__(
+        self, store: Store, queues: Sequence[str], text: str, only_ids: bool = False
+    ) -> None:
+        self._store, self._needle = store, waiting.bytes_of(text).lower()
+        self._match = by_id(text) if only_ids else by_anything(text)
+        self._views = store.snapshot(queues).queues if queues else {}
+        self.read, self.total = 0, sum(map(_size, self._views.values()))
+        self.broken = {name: view.error for name, view in self._views.items() if view.error}
+
+    def __iter__(self) -> Iterator[list[Found]]:
+        """What each call to Redis finds, which is mostly nothing. Short queues come first."""
+        any_found = False
+        for found in self._search(self._views):
+            any_found |= bool(found)
+            yield found
+        if any_found or not self._views:
+            return
+        # A job that was retried meanwhile has gone back to a list that we had already read.
+        now = self._store.snapshot(list(self._views)).queues
+        busy = {name: view for name, view in now.items() if _has_retried(self._views[name], view)}
+        self.total += sum(map(_size, busy.values()))
+        yield from self._search(busy)
+
+    def _search(self, views: dict[str, QueueView]) -> Iterator[list[Found]]:
+        for queue, view in sorted(views.items(), key=lambda each: _size(each[1])):
+            before = self.read
+            for kind in _KINDS if _size(view) and not view.error else ():
+                for page in self._store.walk(queue, kind):
+                    self.read = min(self.read + len(page), before + _size(view))
+                    yield list(self._matches(queue, kind, page))
+            self.read = before + _size(view)
+
+    def _matches(self, queue: str, kind: Kind, page: list[Entry]) -> Iterator[Found]:
+        for entry in page:
+            if self._needle in entry.data.lower():
+                summary = waiting.read(entry.data)
+                if match := self._match(summary):
+                    yield Found(queue, kind, entry, summary, match)
+
+
+def _size(view: QueueView) -> int:
+    return view.delayed + view.pending + view.processing + view.failed + view.exhausted
+
+
+def _has_retried(before: QueueView, after: QueueView) -> bool:
+    """Whether a job may have gone back, from `processing` or from a list of failures."""
+    ended = after.failed_total - before.failed_total
+    fewer_failures = after.failed + after.exhausted < before.failed + before.exhausted + ended
+    return after.moved_on != before.moved_on or fewer_failures or after.orphaned < before.orphaned
+
+
+def whereabouts(store: Store, snapshot: Snapshot, found: Sequence[Found]) -> list[Whereabouts]:
+    """For each of these jobs. Of one in `processing`, it finds out who holds it."""
+    wanted = {(each.queue, each.entry.data) for each in found if each.kind == "processing"}
+    held = {}
+    for queue in {queue for queue, _ in wanted}:
+        for owned in store.workers.running(queue):
+            if (queue, owned.data) in wanted:
+                worker = snapshot.workers.get(owned.owner.worker)
+                name = worker.name if worker else owned.owner.worker
+                seconds = max(snapshot.now - owned.owner.reserved_at_ms / 1000, 0.0)
+                held[queue, owned.data] = (
+                    Whereabouts("running", name, seconds)
+                    if worker and worker.live
+                    else Whereabouts("processing", name)
+                )
+    unheld = Whereabouts("processing")
+    return [
+        held.get((each.queue, each.entry.data), unheld)
+        if each.kind == "processing"
+        else Whereabouts(each.kind)
+        for each in found
+    ]
+
+
+def latest(found: Sequence[Found]) -> list[Found]:
+    """Leaves out the earlier sighting of a job that was started, or promoted, during the search."""
+    last_list = {(each.queue, each.entry.data): each.kind for each in found}
+    return [each for each in found if last_list[each.queue, each.entry.data] == each.kind]
+
+
+def describe(found: Found, where: Whereabouts, snapshot: Snapshot) -> str:
+    """Where a job is, in words that follow its state."""
+    if where.state == "pending":
+        ahead = found.entry.position
+        place = f"behind {counted(ahead, 'job')}" if ahead else "next in line"
+        paused = snapshot.queues[found.queue].paused
+        return f"{place}, and the queue is paused" if paused else place
+    if where.state == "delayed":
+        wait = min(
+            max(found.entry.score - snapshot.now, -(10**11)), 10**11
+        )  # a score may be infinite
+        when = f"due in {duration(wait)}" if wait > 0 else f"overdue by {duration(-wait)}"
+        return f"{when}, at {timestamp(found.entry.score)}"
+    if where.state == "running":
+        return f"on {where.worker}, for {duration(where.running_seconds or 0)}"
+    if where.state == "processing":
+        if where.worker:
+            return f"held by the silent worker {where.worker}; another worker will recover it"
+        return "held by a PHP worker, running or dead; or it has only just ended"
+    return clip(next(iter(found.summary.error.splitlines()), "no error was recorded"), 160)

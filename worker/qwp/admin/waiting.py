@@ -1,0 +1,174 @@
+"""Reading, counting, deleting and running the jobs of `pending` and `delayed`."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from qwp import job
+from qwp.admin.chosen import Chosen
+from qwp.admin.display import clip
+from qwp.admin.failures import SUMMARY_LENGTH, Filter
+from qwp.admin.outcome import Outcome
+from qwp.errors import InvalidJobError
+from qwp.store import Store
+from qwp.store.pages import Entry
+from qwp.store.waiting import Action, Kind
+from qwp.store.walk import Walk
+
+_PLAIN = re.compile(r"[A-Za-z0-9_-]+")  # what every JSON encoder writes as it is
+_MOST_GROUPS = 100_000
+_GROUP_NAME_LENGTH = 500
+_Key = TypeVar("_Key")
+
+
+class Summary(msgspec.Struct, gc=False):
+    """What is listed and filtered of a job in any state."""
+
+    id: str
+    job: str
+    system_id: str | None
+    attempts: int
+    created_at: float | None
+    error: str  # of its last attempt, or why the entry is no job; often empty
+
+
+def read(data: bytes) -> Summary:
+    """Never raises, even for bytes that are not a job."""
+    try:
+        found = job.decode(data, "")
+    except InvalidJobError as reason:
+        return Summary("", "", None, 0, None, str(reason))
+    error = str(found.raw.get("last_error") or "")[:SUMMARY_LENGTH]
+    return Summary(found.id, found.job, found.system_id, found.attempts, found.created_at, error)
+
+
+def bytes_of(text: str) -> bytes:
+    """What a job's JSON must contain if a field has this text. Looking is cheaper than parsing."""
+    return max(_PLAIN.findall(text), key=len, default="").encode()
+
+
+def matcher(wanted: Filter) -> Callable[[bytes], bool]:
+    if not any(wanted):
+        return lambda _: True
+    only_id = wanted.ids[0] if len(wanted.ids) == 1 else ""
+    name, system_id, job_id = map(bytes_of, (wanted.job, wanted.system_id, only_id))
+    ids, error = frozenset(wanted.ids), wanted.error.casefold()
+
+    def matches(data: bytes) -> bool:
+        if system_id not in data or name not in data or job_id not in data:
+            return False
+        found = read(data)
+        return (
+            (not ids or found.id in ids)
+            and wanted.job in ("", found.job)
+            and wanted.system_id in ("", found.system_id)
+            and error in found.error.casefold()
+        )
+
+    return matches
+
+
+class Group(NamedTuple):
+    job: str  # empty for entries that are no job
+    system_id: str | None
+    size: int
+
+
+class Census:
+    """Counts jobs by name and tenant."""
+
+    def __init__(self) -> None:
+        self._sizes: Counter[tuple[str, str | None]] = Counter()
+        self._names: Counter[str] = Counter()
+        self._tenants: Counter[str | None] = Counter()
+        self.complete = True  # False once there are too many groups to start another
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        pairs = Counter((each.job, each.system_id) for each in (read(e.data) for e in entries))
+        for (name, tenant), count in pairs.items():
+            name = clip(name, _GROUP_NAME_LENGTH)
+            tenant = tenant and clip(tenant, _GROUP_NAME_LENGTH)
+            self._count(self._sizes, (name, tenant), count)
+            self._count(self._names, name, count)
+            self._count(self._tenants, tenant, count)
+
+    def groups(self) -> list[Group]:
+        """The largest first, as in the next two."""
+        return [Group(*pair, size) for pair, size in self._sizes.most_common()]
+
+    def by_name(self) -> list[tuple[str, int]]:
+        return self._names.most_common()
+
+    def by_tenant(self) -> list[tuple[str | None, int]]:
+        return self._tenants.most_common()
+
+    def _count(self, counter: Counter[_Key], key: _Key, count: int) -> None:
+        if len(counter) < _MOST_GROUPS or key in counter:
+            counter[key] += count
+        else:
+            self.complete = False
+
+
+class Selection(NamedTuple):
+    """Waiting jobs of one queue: the first `limit` that match, in the order that they would run."""
+
+    store: Store
+    queue: str
+    kind: Kind
+    filter: Filter
+    limit: int | None = None
+
+    def walk(self) -> Walk:
+        """Give it to one of the next two methods. Its `read` and `total` are their progress."""
+        return self.store.walk(self.queue, self.kind)
+
+    def pages(self, walk: Walk) -> Iterator[list[Entry]]:
+        """The selected jobs of each call to Redis, which may be none."""
+        matches, left = matcher(self.filter), self.limit
+        for page in walk:
+            found = [entry for entry in page if matches(entry.data)][:left]
+            yield found
+            if left is not None and not (left := left - len(found)):
+                return
+
+    def change(
+        self, walk: Walk, action: Action, outcome: Outcome, chosen: Chosen | None
+    ) -> Iterator[None]:
+        """Delete or run the selected jobs; with `chosen`, only those. Yields after each call.
+
+        A job that runs may fail and be delayed again ahead of the walk, so `run` needs `chosen`.
+        """
+        matches, left = matcher(self.filter), None if chosen is None else chosen.counts()
+        limit = self.limit if chosen is None else len(chosen)
+        for page in walk:
+            jobs = page if left is None else _among(page, left)
+            jobs = [entry for entry in jobs if matches(entry.data)]
+            jobs = jobs[: None if limit is None else limit - outcome.done]
+            for changed in self._apply(walk, action, jobs, outcome) if jobs else [[]]:
+                if left is not None:
+                    left.subtract([hash(entry.data) for entry in changed])
+                yield
+            if outcome.done == limit:
+                return
+
+    def _apply(
+        self, walk: Walk, action: Action, jobs: list[Entry], outcome: Outcome
+    ) -> Iterator[list[Entry]]:
+        if self.kind == "delayed":
+            return self.store.waiting.move_delayed(self.queue, action, walk, jobs, outcome)
+        if action != "delete":
+            raise ValueError("only a delayed job can be run early")
+        return self.store.waiting.delete_pending(self.queue, walk, jobs, outcome)
+
+
+def _among(page: list[Entry], left: Counter[int]) -> list[Entry]:
+    """The entries whose hashes are in `left`, and of identical ones as many as it counts."""
+    found, taken = [], dict[int, int]()
+    for entry in page:
+        if (count := taken.get(key := hash(entry.data), 0)) < left.get(key, 0):
+            taken[key] = count + 1
+            found.append(entry)
+    return found

@@ -1,0 +1,252 @@
+"""`qwp pending list` and `delete`, and `qwp delayed list`, `delete` and `run`."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+from qwp.admin import failures, waiting
+from qwp.admin.chosen import Chosen
+from qwp.admin.display import clip, counted, printable, timestamp
+from qwp.admin.failures import Filter
+from qwp.admin.outcome import Outcome
+from qwp.admin.waiting import Census, Selection
+from qwp.cli.filters import LISTED, dry_run_option, idle_dry_run_option, with_filters, yes_option
+from qwp.cli.options import Command
+from qwp.cli.output import (
+    confirm,
+    is_interactive,
+    json_option,
+    reporting_a_stop,
+    say,
+    say_groups,
+    say_job,
+    say_json,
+    say_json_list,
+    table,
+    with_progress,
+)
+from qwp.errors import QueueError
+from qwp.protocol import QueueView
+from qwp.store import Store
+from qwp.store.pages import Entry
+from qwp.store.waiting import Action, Kind
+
+_group_option = click.option("--group", is_flag=True, help="Count them by job and system_id.")
+
+
+def _with_selection(kind: Kind) -> Callable[[Callable[..., None]], Command]:
+    def decorate(command: Callable[..., None]) -> Command:
+        @json_option
+        @with_filters
+        @functools.wraps(command)
+        def run(
+            store: Store,
+            queue: str,
+            view: QueueView,
+            wanted: Filter,
+            limit: int | None,
+            **rest: Any,
+        ) -> None:
+            command(Selection(store, queue, kind, wanted, limit), view, **rest)
+
+        return run
+
+    return decorate
+
+
+@click.group()
+def pending() -> None:
+    """List or delete jobs that wait for a worker."""
+
+
+@pending.command("list")
+@_group_option
+@idle_dry_run_option
+@_with_selection("pending")
+def list_pending(selection: Selection, view: QueueView, group: bool, as_json: bool) -> None:
+    """List pending jobs, the next to run first.
+
+    The table stops at 50 unless --limit is given. With --id it shows the payload. --json prints
+    every matching job whole.
+
+    \b
+    qwp pending list emails --group
+    qwp pending list emails --system-id 768 --json > backup.json
+    """
+    (_list_groups if group else _list)(selection, view, as_json)
+
+
+@pending.command("delete")
+@dry_run_option
+@yes_option
+@_with_selection("pending")
+def delete_pending(selection: Selection, view: QueueView, **flags: bool) -> None:
+    """Delete pending jobs for good, the next to run first.
+
+    Workers and producers may go on, and the other jobs keep their order. At a terminal it asks
+    first, unless the jobs are named by --id. With no filter, it deletes them all.
+
+    \b
+    qwp pending delete emails --job send_newsletter --system-id 768
+    """
+    _change(selection, view, "delete", **flags)
+
+
+@click.group()
+def delayed() -> None:
+    """List, delete or run jobs that wait for their time."""
+
+
+@delayed.command("list")
+@_group_option
+@idle_dry_run_option
+@_with_selection("delayed")
+def list_delayed(selection: Selection, view: QueueView, group: bool, as_json: bool) -> None:
+    """List delayed jobs, the soonest first.
+
+    The table stops at 50 unless --limit is given. With --id it shows the payload. --json prints
+    every matching job whole, and adds its due_at.
+
+    \b
+    qwp delayed list emails --group
+    """
+    (_list_groups if group else _list)(selection, view, as_json)
+
+
+@delayed.command("delete")
+@dry_run_option
+@yes_option
+@_with_selection("delayed")
+def delete_delayed(selection: Selection, view: QueueView, **flags: bool) -> None:
+    """Delete delayed jobs for good, the soonest first.
+
+    At a terminal it asks first, unless the jobs are named by --id.
+    With no filter, it deletes them all.
+
+    \b
+    qwp delayed delete emails --system-id 768
+    """
+    _change(selection, view, "delete", **flags)
+
+
+@delayed.command("run")
+@dry_run_option
+@yes_option
+@_with_selection("delayed")
+def run_delayed(selection: Selection, view: QueueView, **flags: bool) -> None:
+    """Move delayed jobs to the back of pending now, the soonest first.
+
+    At a terminal it asks first, unless the jobs are named by --id.
+    With no filter, it moves them all.
+
+    \b
+    qwp delayed run emails --error "connection refused"
+    """
+    _change(selection, view, "run", **flags)
+
+
+def _read(selection: Selection, label: str) -> Iterator[list[Entry]]:
+    walk = selection.walk()
+    return with_progress(selection.pages(walk), walk, label)
+
+
+def _list_groups(selection: Selection, view: QueueView, as_json: bool) -> None:
+    census = Census()
+    for page in _read(selection._replace(limit=None), "Counting"):
+        census.add(page)
+    groups = census.groups()
+    if as_json:
+        kept = groups[: selection.limit]
+        say_json([{"job": g.job, "system_id": g.system_id, "count": g.size} for g in kept])
+    elif groups:
+        rows = [(g.size, clip(g.job, 60) or "-", clip(g.system_id or "-", 60)) for g in groups]
+        say_groups(("jobs", "job", "system_id"), rows, selection.limit or LISTED)
+    else:
+        say(_nothing_found(selection, view))
+    if not census.complete:
+        say(f"There are over {len(groups):,} groups. Later ones were not counted.", err=True)
+
+
+def _list(selection: Selection, view: QueueView, as_json: bool) -> None:
+    if as_json:
+        walk = selection.walk()
+        pages = with_progress(selection.pages(walk), walk, "Reading", beside_output=True)
+        say_json_list(_fields(selection, entry) for entry in itertools.chain.from_iterable(pages))
+        return
+    limit = selection.limit or LISTED
+    found = itertools.chain.from_iterable(_read(selection._replace(limit=limit + 1), "Reading"))
+    show = _fields if selection.filter.ids else _row
+    shown: list[Any] = [show(selection, entry) for entry in found]
+    if selection.filter.ids:
+        if not shown:
+            raise QueueError(printable(_nothing_found(selection, view)))
+        for fields in shown[:limit]:
+            say_job(fields)
+    elif shown:
+        when = "due at" if selection.kind == "delayed" else "created at"
+        click.echo(table(("id", "job", "system_id", "attempts", when, "error"), shown[:limit]))
+    else:
+        say(_nothing_found(selection, view))
+    if shown[limit:]:
+        say(f"These are the next {limit:,}; see --limit and --group.", err=True)
+
+
+def _fields(selection: Selection, entry: Entry) -> dict[str, Any]:
+    fields = failures.fields(entry.data)
+    return fields | {"due_at": entry.due_at} if selection.kind == "delayed" else fields
+
+
+def _row(selection: Selection, entry: Entry) -> tuple[str | int, ...]:
+    job = waiting.read(entry.data)
+    time = entry.score if selection.kind == "delayed" else job.created_at
+    return (
+        *(clip(text or "-", 64) for text in (job.id, job.job, job.system_id)),
+        job.attempts,
+        "-" if time is None else timestamp(time),
+        clip(next(iter(job.error.splitlines()), "-"), 80),
+    )
+
+
+def _nothing_found(selection: Selection, view: QueueView) -> str:
+    total = view.pending if selection.kind == "pending" else view.delayed
+    matching = f" that match, among {total:,}" if total and any(selection.filter) else ""
+    elsewhere = " `qwp job ID` looks everywhere." if selection.filter.ids else ""
+    return f"{selection.queue} has no {selection.kind} jobs{matching}.{elsewhere}"
+
+
+def _change(
+    selection: Selection, view: QueueView, action: Action, dry_run: bool, yes: bool, as_json: bool
+) -> None:
+    noun, chosen = f"{selection.kind} job", None
+    asks = is_interactive() and not (dry_run or yes or selection.filter.ids)
+    # Later jobs may join `delayed` anywhere, so there the jobs must be chosen before any is moved.
+    if dry_run or asks or selection.kind == "delayed":
+        chosen = Chosen()
+        for entry in itertools.chain.from_iterable(_read(selection, "Counting")):
+            chosen.add(entry.data)
+    if asks and chosen:
+        jobs = f"{counted(len(chosen), noun)} of {selection.queue}"
+        confirm(f"Delete {jobs} for good?" if action == "delete" else f"Run {jobs} now?")
+    outcome = Outcome(action, selection.queue, noun, None if chosen is None else len(chosen))
+    if not dry_run and outcome.asked != 0:
+        with reporting_a_stop(outcome):
+            walk, label = selection.walk(), "Deleting" if action == "delete" else "Moving"
+            for _ in with_progress(selection.change(walk, action, outcome, chosen), walk, label):
+                pass
+    count = outcome.asked if dry_run else outcome.done
+    if selection.filter.ids and not count:
+        raise QueueError(printable(_nothing_found(selection, view)))
+    if as_json:
+        done = "deleted" if action == "delete" else "queued"
+        say_json({"queue": selection.queue, done: count, "dry_run": dry_run})
+    elif not (count or outcome.asked):
+        say(_nothing_found(selection, view))
+    elif dry_run:
+        say(outcome.foreseen())
+    else:
+        say(*outcome.finished())
+        if action == "run" and view.paused:
+            say("The queue is paused: they will wait for `qwp resume`.")

@@ -1,0 +1,45 @@
+#!lua flags=allow-oom
+-- Take jobs out of `delayed`: to run them now, or to delete them.
+--
+-- Guarantee: A job moves only if it is still delayed, so it cannot also be promoted. One that is to
+--   run joins the back of `pending`, and keeps its unique key. One that is deleted is counted, and
+--   frees its key.
+-- Inputs:
+--   queue: its name
+--   sender, call: as lib/receipts.lua takes them
+--   action: 'run' or 'delete'
+--   bodies: the jobs
+-- Result: JSON: [how many jobs were moved, and then the index, from 0, of each that was not]
+
+local delayed_key = import('keys')
+local now = import('clock')
+local end_jobs = import('endings')
+local APPEND = import('lists')
+local once = import('receipts')
+local request = import('request')
+local free_unique_key = import('unique')
+local enqueue = import('waiting')
+
+local queue = request.queue
+
+local function move(job)
+  local score = redis.call('ZSCORE', delayed_key(queue), job)
+  if not score then return false end
+  if request.action == 'run' then
+    local due = math.floor(tonumber(score) * 1000) -- a job that is overdue has waited since then
+    enqueue(queue, job, APPEND, due > 0 and math.min(due, now) or now)
+  else
+    end_jobs(queue, 'deleted', {job})
+    free_unique_key(queue, job)
+  end
+  redis.call('ZREM', delayed_key(queue), job)
+  return true
+end
+
+return once(function()
+  local reply = {0}
+  for index = 3, #ARGV do
+    if move(ARGV[index]) then reply[1] = reply[1] + 1 else reply[#reply + 1] = index - 3 end
+  end
+  return reply
+end)

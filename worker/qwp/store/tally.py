@@ -1,0 +1,34 @@
+"""Counting what one person's action has changed, however Redis's replies fare."""
+
+import os
+from typing import Any
+
+import msgspec
+
+from qwp.store.connection import RedisConnection
+
+
+class Tally:
+    """Sends an action's changes, one call at a time. A call that is resent is counted once."""
+
+    def __init__(self) -> None:
+        self.done = 0
+        self.in_doubt = 0  # the jobs of a call that got no answer: any of them may have changed
+        self._sender, self._calls = os.urandom(8).hex(), 0
+
+    def run(
+        self,
+        redis: RedisConnection,
+        script: str,
+        request: dict[str, Any],
+        bodies: list[bytes],
+        jobs: int,
+    ) -> list[int]:
+        """Run a script of lua/lib/receipts.lua on so many jobs. Returns the rest of its reply."""
+        self._calls += 1
+        self.in_doubt += jobs
+        receipt = {"sender": self._sender, "call": self._calls}
+        reply = redis.run(script, request | receipt, *bodies)
+        changed, *rest = msgspec.json.decode(reply, type=list[int])
+        self.done, self.in_doubt = self.done + changed, self.in_doubt - jobs
+        return rest
