@@ -69,7 +69,7 @@ lint: lint-tools $(VENV) ## Check style, types, imports, Lua, the workflow and g
 generate: $(VENV) ## Write the CRD, the dashboards and the reference pages
 	@set -e; for script in scripts/generate_*.py; do echo $$script; $(BIN)/python $$script; done
 
-e2e: cluster-tools $(VENV) ## Run the tests that need a cluster, in one of their own
+e2e: cluster-tools browser-tools $(VENV) ## Run the tests that need a cluster, in one of their own
 	$(BIN)/pytest -c e2e/pytest.ini $(or $(ARGS),e2e)
 
 soak: cluster-tools $(VENV) ## Run 100,000 jobs through scaling, rollouts and faults
