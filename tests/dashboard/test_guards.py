@@ -1,10 +1,14 @@
 import re
 import subprocess
 import sys
+import time
+from types import SimpleNamespace
 
+import flask
 import pytest
 
 from qwp.admin import failures
+from qwp.dashboard import cookies, guard, sign_ins
 from qwp.dashboard.app import create_app
 from qwp.dashboard.site import Site
 from tests.support.php_jobs import entry, fill, ids_in
@@ -13,14 +17,7 @@ JOB = entry("a")
 KEY = failures.key_of(JOB.encode())
 PAGES = ["/", "/workers", "/queue?queue=emails", "/failed?queue=emails"]
 PAGES.append(f"/job?queue=emails&key={KEY}")
-CHANGES = [
-    "/pause?queue=emails",
-    "/resume?queue=emails",
-    "/restart?worker=x",
-    "/restart-all",
-    *(f"/{action}?queue=emails&key={KEY}" for action in ("retry", "delete")),
-    *(f"/{action}-all?queue=emails&through={KEY}" for action in ("retry", "delete")),
-]
+OUR_PAGE = {"Sec-Fetch-Site": "same-origin"}
 
 
 @pytest.fixture
@@ -47,41 +44,201 @@ def sign_in(visitor, password, path="/sign-in", **options):
     return visitor.post(path, data=form, **options)
 
 
-def test_changes_need_the_visitors_own_token(visit, redis_server):
+def routes(visitor):
+    """The method, a path and the endpoint of every route that the application has."""
+    for rule in visitor.application.url_map.iter_rules():
+        choice = re.search(r"<any\((.+?)\):\w+>", rule.rule)
+        for word in choice[1].split(", ") if choice else ["1"]:
+            for method in rule.methods - {"HEAD", "OPTIONS"}:
+                yield method, re.sub(r"<.+?>", word, rule.rule), rule.endpoint
+
+
+def watch_changes(visitor):
+    """Replace every view that is not for reading, and add one as a newcomer would.
+
+    Returns a function that requests them all, and gives the answers and the paths that got through.
+    """
+    app, reached = visitor.application, set()
+    app.add_url_rule("/newcomer", "newcomer", lambda: "", methods=["POST", "DELETE"])
+    changes = [
+        (method, path)
+        for method, path, endpoint in routes(visitor)
+        if method != "GET" and endpoint not in ("sign_in", "sign_out")
+    ]
+    assert {("POST", "/pause"), ("POST", "/delete-all"), ("DELETE", "/newcomer")} <= set(changes)
+
+    @app.before_request  # which runs only if the guard has let the request through
+    def in_place_of_the_view():
+        if (flask.request.method, flask.request.path) in changes:
+            reached.add(flask.request.path)
+            return ""
+
+    def request_all(**options):
+        reached.clear()
+        answers = [visitor.open(path, method=method, **options) for method, path in changes]
+        return answers, set(reached)
+
+    request_all.paths = {path for _, path in changes}
+    return request_all
+
+
+def statuses(answers):
+    return {answer.status_code for answer in answers}
+
+
+def test_every_change_needs_the_visitors_own_token(visit):
     visitor = visit()
+    request_all = watch_changes(visitor)
+    answers, reached = request_all(data={"csrf": ""})  # before it has a token at all
+    assert (statuses(answers), reached) == ({403}, set())
     another = token(visitor.application.test_client(), "/")
     own = token(visitor, "/")
-    for path in CHANGES:
-        for form in {}, {"csrf": ""}, {"csrf": "é"}, {"csrf": another}:
-            assert visitor.post(path, data=form).status_code == 403
-        assert visitor.get(path).status_code == 405
-    assert ids_in(redis_server, "emails:failed") == ["a"]
-    assert {visitor.post(path, data={"csrf": own}).status_code for path in CHANGES} == {303}
-    assert ids_in(redis_server, "emails:pending") == ["a"]
+    for form in {}, {"csrf": ""}, {"csrf": "é"}, {"csrf": another}:
+        answers, reached = request_all(data=form)
+        assert (statuses(answers), reached) == ({403}, set())
+    assert not request_all(data={"csrf": another}, headers=OUR_PAGE)[1]
+    assert not request_all(data={"csrf": own}, headers={"Sec-Fetch-Site": "same-site"})[1]
+    assert request_all(data={"csrf": own})[1] == request_all.paths
+    assert visitor.get("/pause?queue=emails").status_code == 405
 
 
-def test_read_only_has_no_buttons_and_refuses_changes(visit, redis_server):
+def test_read_only_has_no_buttons_and_refuses_every_change(visit):
     visitor = visit("secret", read_only=True)
+    app = visitor.application
+    app.add_url_rule("/harmless", "harmless", guard.changes_nothing(lambda: ""), methods=["POST"])
+    request_all = watch_changes(visitor)
     sign_in(visitor, "secret")
     for path in PAGES:
         page = visitor.get(path)
         assert page.status_code == 200
         assert not re.search(r">(Pause|Retry|Delete|Restart)[ a-z]*</button>", page.text)
-    for path in CHANGES:
-        refusal = visitor.post(path, data={"csrf": token(visitor, "/")})
-        assert refusal.status_code == 403
-        assert "This dashboard is read-only" in refusal.text
-    assert ids_in(redis_server, "emails:failed") == ["a"]
+    answers, reached = request_all(data={"csrf": token(visitor, "/")})
+    views = {path: app.view_functions[endpoint] for _, path, endpoint in routes(visitor)}
+    assert reached == {path for path, view in views.items() if view in guard._allowed_read_only}
+    assert "/harmless" in reached
+    assert not any(re.search("pause|resume|restart|retry|delete|run", path) for path in reached)
+    refusals = [answer for answer in answers if answer.request.path not in reached]
+    assert statuses(refusals) == {403}
+    assert all("This dashboard is read-only" in refusal.text for refusal in refusals)
+    assert not request_all()[1]
 
 
 def test_a_password_guards_all_but_health(visit, redis_server):
     visitor = visit("secret")
-    form = {"csrf": token(visitor, "/sign-in")}
-    for answer in [*map(visitor.get, PAGES), *(visitor.post(p, data=form) for p in CHANGES)]:
-        assert answer.location.startswith("./sign-in")
-    assert ids_in(redis_server, "emails:failed") == ["a"]
+    request_all = watch_changes(visitor)
+    answers, reached = request_all(data={"csrf": token(visitor, "/sign-in")})
+    assert not reached
+    for method, path, endpoint in routes(visitor):
+        if method == "GET" and endpoint not in ("healthz", "static", "sign_in"):
+            answers.append(visitor.get(path))
+    assert all(answer.location.startswith("./sign-in") for answer in answers)
     redis_server.stop()
     assert visitor.get("/healthz", headers={"Host": "pod.example:8080"}).status_code == 200
+
+
+def cookie_of(answer):
+    [cookie] = (each for each in answer.headers.getlist("Set-Cookie") if "Max-Age=0" not in each)
+    return cookie
+
+
+def test_signing_out_ends_every_copy_of_the_cookie_and_no_other_sign_in(visit, redis_server):
+    visitor = visit("secret")
+    colleague, copy = map(visitor.application.test_client, (True, False))
+    sign_in(colleague, "secret")
+    headers = {"Cookie": cookie_of(sign_in(visitor, "secret")).partition(";")[0]}
+    form = {"csrf": token(visitor, "/")}
+    assert copy.get("/", headers=headers).status_code == 200
+    visitor.post("/sign-out", data=form)
+    sign_in(visitor, "secret")  # which must not revive it
+    assert copy.get("/", headers=headers).location.startswith("./sign-in")
+    delete = copy.post(f"/delete?queue=emails&key={KEY}", data=form, headers=headers)
+    assert delete.location.startswith("./sign-in")
+    assert ids_in(redis_server, "emails:failed") == ["a"]
+    assert colleague.get("/").status_code == 200
+
+
+@pytest.mark.parametrize(("headers", "status"), [({}, 200), ({"X-Refresh": "1"}, 303)])
+def test_a_click_prolongs_a_sign_in_but_a_refresh_does_not(visit, monkeypatch, headers, status):
+    visitor, now = visit("secret"), time.time()
+    sign_in(visitor, "secret")
+    for module in cookies, guard:
+        monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: now))
+    now += sign_ins.IDLE_LIMIT * 0.75
+    assert visitor.get("/", headers=headers).status_code == 200
+    now += sign_ins.IDLE_LIMIT * 0.75
+    assert visitor.get("/").status_code == status
+
+
+@pytest.mark.parametrize(
+    ("headers", "works"),
+    [
+        (OUR_PAGE, True),
+        ({"Origin": "http://localhost"}, True),  # over plain HTTP, browsers send only this
+        ({"Origin": "http://localhost:3000"}, False),
+        ({"Origin": "null"}, False),
+        ({"Origin": "http://localhost", "Sec-Fetch-Site": "cross-site"}, False),
+        ({}, False),
+    ],
+)
+def test_only_our_own_page_signs_in_or_out_with_an_old_token(visit, headers, works):
+    visitor = visit("secret")
+    form = {"csrf": "old", "password": "secret"}
+    assert visitor.post("/sign-in", data=form, headers=headers).status_code == (
+        303 if works else 403
+    )
+    assert (visitor.get("/").status_code == 200) == works
+    if not works:
+        sign_in(visitor, "secret")
+    visitor.post("/sign-out", data={"csrf": "old"}, headers=headers)
+    assert (visitor.get("/").status_code == 303) == works
+
+
+def test_an_old_page_is_no_dead_end_behind_a_plain_proxy_that_changes_the_host(visit):
+    visitor, headers = visit("secret"), {"Origin": "http://jobs.example"}
+    again = visitor.post("/sign-in", data={"csrf": "old", "password": "secret"}, headers=headers)
+    assert "Enter the password again" in again.text
+    form = {"csrf": re.search(r'name="csrf" value="(.+?)"', again.text)[1], "password": "secret"}
+    assert visitor.post("/sign-in", data=form, headers=headers).location == "./"
+    assert visitor.post("/sign-out", data={"csrf": "old"}, headers=headers).location == "./sign-in"
+
+
+def test_runs_on_random_ports_leave_few_cookies_and_spare_a_sign_in(visit):
+    guarded, jar = visit("secret"), {}
+
+    def keep_cookies(answer):
+        for cookie in answer.headers.getlist("Set-Cookie"):
+            name, value = cookie.partition(";")[0].split("=")
+            jar.pop(name, None)
+            if value:
+                jar[name] = value
+
+    def get(app, port):
+        headers = {"Cookie": "; ".join(map("=".join, jar.items()))}
+        return app.test_client(use_cookies=False).get(f"http://localhost:{port}/", headers=headers)
+
+    keep_cookies(sign_in(guarded, "secret"))
+    app = visit().application
+    for port in range(9000, 9040):
+        app.secret_key = f"the key of run {port}"
+        keep_cookies(get(app, port))
+    assert len(jar) == 1 + cookies.MOST_OF_A_KIND
+    assert get(guarded.application, 80).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("referrer", "led_to"),
+    [
+        ("https://ops.example/jobs/failed?queue=a/b&page=2", "./failed?queue=a/b&page=2"),
+        ("https://ops.example/jobs/", "./"),
+        ("https://ops.example/jobs/pause?queue=emails", "./"),
+        ("", "./"),
+    ],
+)
+def test_a_button_pressed_too_late_leads_back_to_its_page(visit, referrer, led_to):
+    visitor = visit("secret")
+    form = visitor.post("/pause?queue=emails", headers={"Referer": referrer}).location[1:]
+    assert "nothing was changed" in visitor.get(form).text
+    assert sign_in(visitor, "secret", form).location == led_to
 
 
 def test_wrong_passwords_are_limited(visit):
@@ -93,7 +250,12 @@ def test_wrong_passwords_are_limited(visit):
 
 @pytest.mark.parametrize(
     ("wanted", "led_to"),
-    [("./workers", "./workers"), ("//other.example", "./"), ("https://other.example", "./")],
+    [
+        ("./workers", "./workers"),
+        ("./pause", "./"),
+        ("//other.example", "./"),
+        ("https://other.example", "./"),
+    ],
 )
 def test_signing_in_leads_only_to_our_pages(visit, wanted, led_to):
     assert sign_in(visit("secret"), "secret", f"/sign-in?next={wanted}").location == led_to
@@ -101,7 +263,7 @@ def test_signing_in_leads_only_to_our_pages(visit, wanted, led_to):
 
 def test_the_cookie_is_secure_behind_tls(visit):
     answer = sign_in(visit("secret"), "secret", headers={"Origin": "https://jobs.example"})
-    assert {"Secure", "HttpOnly", "SameSite=Lax"} <= set(answer.headers["Set-Cookie"].split("; "))
+    assert {"Secure", "HttpOnly", "SameSite=Lax"} <= set(cookie_of(answer).split("; "))
 
 
 @pytest.mark.parametrize(
@@ -128,6 +290,23 @@ def test_wrong_url_parameters_get_a_readable_page(visit):
         assert "send_invoice" in visitor.get(f"/failed?queue=emails&page={page}").text
     assert "no queue named typo" in visitor.get("/failed?queue=typo").text
     assert "no longer in failed" in visitor.get("/job?queue=emails&key=0").text
+
+
+def test_a_missing_parameter_is_named(visit):
+    visitor = visit()
+    answer = visitor.post("/pause", data={"csrf": token(visitor, "/")})
+    assert answer.status_code == 400
+    assert "“queue” is missing" in answer.text
+
+
+def test_a_change_that_redis_does_not_answer_is_called_unknown(visit, redis_server, caplog):
+    visitor = visit()
+    form, headers = {"csrf": token(visitor, "/")}, {"Referer": "http://localhost/workers"}
+    redis_server.stop()
+    answer = visitor.post("/restart-all", data=form, headers=headers)
+    assert "not known whether" in answer.text
+    assert '<a href="./workers">Back to the page' in answer.text
+    assert "not known whether" in caplog.text
 
 
 def test_listening_beyond_loopback_needs_a_password(start_dashboard):
