@@ -7,10 +7,15 @@ from playwright.sync_api import expect
 from tests.support.wait import wait_until
 
 
+def button(page, name):
+    return page.get_by_role("main").get_by_role("button", name=name, exact=True)
+
+
 def press(page, name, confirm=False):
-    page.get_by_role("main").get_by_role("button", name=name, exact=True).click()
+    button(page, name).click()
     if confirm:
         page.get_by_role("dialog").get_by_role("button").last.click()
+    page.mouse.move(0, 0)  # resting on a table, the pointer would keep its rows as they are
 
 
 def row(page, text):
@@ -68,3 +73,19 @@ class Traffic:
 
     def __exit__(self, *_):
         self.stop()
+
+
+def centre(locator):
+    locator.scroll_into_view_if_needed()
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def wait_for_refreshes(page, count=1):
+    """Return when the page has asked for itself so often, and has dealt with the answers."""
+    for _ in range(count + 1):  # it asks again only when it is done with the last answer
+        page.wait_for_event("request", lambda request: "x-refresh" in request.headers)
+
+
+def ids_listed(page):
+    return listed(page).locator("th small").all_inner_texts()

@@ -105,7 +105,7 @@ def test_html_stays_text_from_failure_to_retry(page, url, client, start_worker, 
 
     (tmp_path / "mended").touch()
     press(page, "Retry")
-    notice(page).to_have_text(f"Retried 1 job of {queue}.")
+    notice(page).to_contain_text(f"Retried 1 job of {queue}: {HTML}")
     wait_until(lambda: client.processed_total(queue) == 1)
 
 
@@ -136,7 +136,7 @@ def test_delete_one_some_and_all_that_were_shown(page, url, redis_server, store)
     press(page, "Delete a")
     page.keyboard.press("Escape")
     press(page, "Delete b", confirm=True)
-    notice(page).to_have_text("Deleted 1 job of emails.")
+    notice(page).to_have_text("Deleted 1 job of emails: send_invoice b.")
 
     page.get_by_label("Select c").check()
     page.get_by_label("Select d").check()
@@ -191,7 +191,7 @@ def test_sign_in_and_delete_by_keyboard_alone(page, start_dashboard, redis_serve
     wait_until(lambda: page.keyboard.press("Tab") or focused.count())
     for key in "Enter", "Tab", "Enter":
         page.keyboard.press(key)
-    notice(page).to_have_text("Deleted 1 job of emails.")
+    notice(page).to_have_text("Deleted 1 job of emails: send_invoice a.")
     assert ids_in(redis_server, "emails:failed") == ["b"]
 
     page.get_by_role("button", name="Sign out").click()

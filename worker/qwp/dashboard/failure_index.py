@@ -9,11 +9,11 @@ import contextlib
 import itertools
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from qwp.admin import failures
 from qwp.admin.failures import Failure
+from qwp.dashboard.listing import Listing
 from qwp.errors import RedisError
 from qwp.store import Store
 from qwp.store.failed import Kind
@@ -22,19 +22,6 @@ from qwp.store.pages import Entry, Pages
 LIMIT = 250_000  # the newest entries of a list
 _MAX_SHIFT = 250  # how far from its place an entry is looked for
 _KEEP_SECONDS = 900
-
-
-class Listing:
-    """One list at one moment, oldest first. Never changed, so requests can share it."""
-
-    def __init__(self, rows: Sequence[Failure] = (), skipped: int = 0) -> None:
-        self.rows = rows
-        self.skipped = skipped  # older entries, past the limit
-        keys = [row.key for row in rows]
-        self.row_numbers = {key: row_number for row_number, key in enumerate(keys)}
-        self.repeated: set[str] = set()
-        if len(self.row_numbers) < len(keys):
-            self.repeated = {key for key, count in Counter(keys).items() if count > 1}
 
 
 class _CachedListing:
@@ -62,16 +49,29 @@ class FailureIndex:
             return cached.listing
 
     def fetch(self, queue: str, kind: Kind, keys: Sequence[str]) -> Iterator[Entry]:
-        """Those of these entries that are still there, whole and oldest first."""
+        """Those of these entries that are still there, whole and oldest first.
+
+        The caller may remove each as it comes. Then a key that is given twice finds two copies.
+        """
         listing, pages = self.current(queue, kind), self._store.failed.pages(queue, kind)
         shift = 0  # how many older entries are known to have left since the listing
-        for row_number in sorted(
-            {listing.row_numbers[key] for key in keys if key in listing.row_numbers}
-        ):
-            position, key = listing.skipped + row_number, listing.rows[row_number].key
-            if entry := _find(pages, key, max(position - shift, 0)):
-                if key not in listing.repeated:
-                    shift = position - entry.position
+
+        def find(key: str) -> Entry | None:
+            nonlocal shift
+            if key not in listing.row_numbers:
+                return None
+            position = listing.skipped + listing.row_numbers[key]
+            entry = _find(pages, key, max(position - shift, 0))
+            if entry and key not in listing.repeated:
+                shift = position - entry.position
+            return entry
+
+        known = [key for key in keys if key in listing.row_numbers]
+        for key in sorted(known, key=listing.row_numbers.__getitem__):
+            if not (entry := find(key)) and key in listing.row_numbers:  # it may have shifted far
+                listing, shift = self.current(queue, kind), 0
+                entry = find(key)
+            if entry:
                 yield entry
 
     def preload(self, queue: str, kind: Kind) -> None:
@@ -113,7 +113,8 @@ def _catch_up(old: Listing, length: int, pages: Pages, limit: int) -> Listing:
     rows: list[Failure] = []
     for part in reversed(parts):
         rows += part
-    return old if (rows, first_kept) == (old.rows, old.skipped) else Listing(rows, first_kept)
+    unchanged = (rows, first_kept) == (old.rows, old.skipped)
+    return old if unchanged else Listing(rows, first_kept, old)
 
 
 def _summary(old: Listing, data: bytes) -> Failure:
