@@ -22,7 +22,10 @@ YES_OR_NO = {"0": "No", "1": "Yes"}
 PERCENTILES = {"median": 0.5, "95th": 0.95, "99th": 0.99}
 
 BACKLOG = "Pending jobs, and on the right-hand axis the pods that run them."
-OLDEST = "How long the next job has been waiting. It keeps growing in a paused queue."
+OLDEST = (
+    "The longest wait of a pending or overdue job. It keeps growing in a paused queue. "
+    "There is no figure while the wait of a chosen queue is unknown."
+)
 THROUGHPUT = "Jobs that succeeded, by Redis's counters: right however briefly a pod lives."
 FAILURES = "Failed attempts a second, retried or not, for the job names that have any."
 DURATION = "How long attempts ran, estimated from buckets. Blank while no job finishes."

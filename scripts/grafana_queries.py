@@ -46,8 +46,11 @@ class Queries:
         return f"{rate(in_time, POOL)} / {rate(self.of_pools('qwp_pool_job_starts_total'), POOL)}"
 
     def oldest(self, by: str = "") -> str:
+        """Blank where a queue's wait is unknown, since that may be the longest."""
         series = self.of_queues("qwp_queue_oldest_pending_seconds")
-        return f"max by ({by}) ({series})" if by else f"max({series})"
+        unknown = f"{self.of_queues('qwp_queue_paused')} unless on ({POOL}, queue) {series}"
+        longest = f"max by ({by}) ({series})" if by else f"max({series})"
+        return f"{longest} unless on ({by}) ({unknown})"
 
     def percentile(self, share: float, histogram: str, by: str = "") -> str:
         buckets = rate(self.of_queues(f"{histogram}_bucket"), f"{by}, le" if by else "le")

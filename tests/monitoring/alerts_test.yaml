@@ -21,6 +21,56 @@ tests:
               summary: Jobs are waiting too long.
               description: The next job of queue slow in pool shop/mail has waited 12m 0s.
 
+  - name: an unknown wait alerts if the queue is stuck or far behind, but not if it keeps up
+    interval: 1m
+    input_series:
+      - {series: 'qwp_queue_jobs{namespace="shop", pool="mail", queue="stuck", state="pending"}', values: 1x20}
+      - {series: 'qwp_queue_processed_total{namespace="shop", pool="mail", queue="stuck"}', values: 7x20}
+      - {series: 'qwp_queue_failed_total{namespace="shop", pool="mail", queue="stuck"}', values: 0x20}
+      - {series: 'qwp_queue_jobs{namespace="shop", pool="mail", queue="behind", state="pending"}', values: 1000x20}
+      - {series: 'qwp_queue_processed_total{namespace="shop", pool="mail", queue="behind"}', values: 0+10x20}
+      - {series: 'qwp_queue_failed_total{namespace="shop", pool="mail", queue="behind"}', values: 0x20}
+      - {series: 'qwp_queue_jobs{namespace="shop", pool="mail", queue="at-times", state="pending"}', values: 1x20}
+      - {series: 'qwp_queue_processed_total{namespace="shop", pool="mail", queue="at-times"}', values: 0x20}
+      - {series: 'qwp_queue_failed_total{namespace="shop", pool="mail", queue="at-times"}', values: 0x20}
+      - {series: 'qwp_queue_oldest_pending_seconds{namespace="shop", pool="mail", queue="at-times"}', values: 400x7 stale _ 400x10}
+      - {series: 'qwp_queue_jobs{namespace="shop", pool="mail", queue="moving", state="pending"}', values: 20x20}
+      - {series: 'qwp_queue_processed_total{namespace="shop", pool="mail", queue="moving"}', values: 0+100x20}
+      - {series: 'qwp_queue_failed_total{namespace="shop", pool="mail", queue="moving"}', values: 0x20}
+      - {series: 'qwp_queue_jobs{namespace="shop", pool="mail", queue="known", state="pending"}', values: 1x20}
+      - {series: 'qwp_queue_processed_total{namespace="shop", pool="mail", queue="known"}', values: 0x20}
+      - {series: 'qwp_queue_failed_total{namespace="shop", pool="mail", queue="known"}', values: 0x20}
+      - {series: 'qwp_queue_oldest_pending_seconds{namespace="shop", pool="mail", queue="known"}', values: 20x20}
+      - {series: 'qwp_queue_jobs{namespace="shop", pool="mail", queue="paused", state="pending"}', values: 1x20}
+      - {series: 'qwp_queue_processed_total{namespace="shop", pool="mail", queue="paused"}', values: 0x20}
+      - {series: 'qwp_queue_failed_total{namespace="shop", pool="mail", queue="paused"}', values: 0x20}
+      - {series: 'qwp_queue_paused{namespace="shop", pool="mail", queue="paused"}', values: 1x20}
+      - {series: 'qwp_queue_jobs{namespace="shop", pool="mail", queue="empty", state="pending"}', values: 0x20}
+      - {series: 'qwp_queue_processed_total{namespace="shop", pool="mail", queue="empty"}', values: 0x20}
+      - {series: 'qwp_queue_failed_total{namespace="shop", pool="mail", queue="empty"}', values: 0x20}
+      - {series: 'qwp_queue_jobs{namespace="shop", pool="batch", queue="within-target", state="pending"}', values: 1x20}
+      - {series: 'qwp_queue_processed_total{namespace="shop", pool="batch", queue="within-target"}', values: 0x20}
+      - {series: 'qwp_queue_failed_total{namespace="shop", pool="batch", queue="within-target"}', values: 0x20}
+      - {series: 'qwp_pool_target_wait_seconds{namespace="shop", pool="batch"}', values: 3600x20}
+      - {series: 'qwp_pool_wait_seconds{namespace="shop", pool="batch"}', values: 0+60x20}
+    alert_rule_test:
+      - {alertname: QwpJobsWaitingTooLong, eval_time: 4m, exp_alerts: []}
+      - alertname: QwpJobsWaitingTooLong
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {namespace: shop, pool: mail, queue: stuck, severity: warning}
+            exp_annotations:
+              summary: Jobs are waiting too long.
+              description: The next job of queue stuck in pool shop/mail has waited for an unknown time, over 5m.
+          - exp_labels: {namespace: shop, pool: mail, queue: behind, severity: warning}
+            exp_annotations:
+              summary: Jobs are waiting too long.
+              description: The next job of queue behind in pool shop/mail has waited for an unknown time, over 5m.
+          - exp_labels: {namespace: shop, pool: mail, queue: at-times, severity: warning}
+            exp_annotations:
+              summary: Jobs are waiting too long.
+              description: The next job of queue at-times in pool shop/mail has waited 6m 40s.
+
   - name: a backlog at the maximum alerts only once it has waited past a long target
     interval: 1m
     input_series:

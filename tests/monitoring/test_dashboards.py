@@ -102,3 +102,24 @@ def test_two_operator_pods_that_report_one_queue_do_not_double_it(tmp_path):
         for pod in ("was-leader", "leader")
     }
     evaluate(tmp_path, series, QUERIES["qwp-pools", "Waiting now", "A"], {"{}": 20})
+
+
+def test_one_queue_whose_wait_is_unknown_is_not_hidden_by_an_empty_one(tmp_path):
+    def of(metric, pool, queue):
+        return f'qwp_queue_{metric}{{namespace="shop", pool="{pool}", queue="{queue}"}}'
+
+    series = {
+        of("paused", "mail", "timeless"): "0x60",
+        of("paused", "mail", "empty"): "0x60",
+        of("oldest_pending_seconds", "mail", "empty"): "0x60",
+        of("paused", "other", "slow"): "0x60",
+        of("oldest_pending_seconds", "other", "slow"): "90x60",
+    }
+    for pools, panel, expected in [
+        (".*", "Oldest wait now", {}),
+        ("other", "Oldest wait now", {"{}": 90}),
+        (".*", "Oldest wait", {'{namespace="shop", pool="other"}': 90}),
+    ]:
+        evaluate(
+            tmp_path, series, queries("shop", pools)["qwp-pools", panel, "A"]["expr"], expected
+        )

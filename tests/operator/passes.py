@@ -45,7 +45,7 @@ class Passes:
             self.now += 1
             seen = (snapshot or self._snapshot(queue)) if readable else None
             self.strategy = rollout.strategy(self._observe(seen))
-            observed = self._observe(seen)
+            self.observed = observed = self._observe(seen)
             self.plan = plan(observed, self.memory, self.now)
             self.follow_up = follow_up(observed, self.plan, answer or self._answer(), self.now)
             self._apply()

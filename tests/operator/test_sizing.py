@@ -96,6 +96,12 @@ def test_a_producers_slow_clock_adds_no_pods_early():
     assert scenario.run(pending=1, oldest_wait=3600, busy=1) == 2
 
 
+def test_an_unknown_wait_counts_for_as_long_as_jobs_were_seen_waiting():
+    scenario = SizedPool(replicas=1)
+    assert scenario.run(30, pending=1, oldest_wait=None, busy=1) == 1
+    assert scenario.run(pending=1, oldest_wait=None, busy=1) == 2
+
+
 def test_pods_that_are_slow_to_start_do_not_call_for_more():
     assert SizedPool(start_seconds=900).run(600, pending=5, oldest_wait=600) == 1
 

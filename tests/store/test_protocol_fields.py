@@ -72,7 +72,7 @@ def test_a_snapshot_has_exactly_the_fields_of_its_types(snapshot, replies):
     of_queues = set(written["queues"]["q"]) | set(written["queues"]["broken"])
     added_by_python = {"oldest_wait"}
 
-    assert set(written) == fields(protocol.Snapshot) | {"usages"}
+    assert set(written) == fields(protocol.Snapshot) | {"usages", "fronts"}
     assert of_queues == fields(protocol.QueueView) - added_by_python
     assert set(written["workers"]["w"]) == fields(protocol.WorkerView) - {"usage"}
 

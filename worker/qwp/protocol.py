@@ -119,7 +119,6 @@ class QueueView(msgspec.Struct):
     owned: int = 0
     orphaned: int = 0  # owned by a worker whose lease has lapsed
     paused: bool = False
-    oldest_since: float | str | None = None  # when the oldest pending job began to wait; or a date
     oldest_wait: float | None = 0.0  # in seconds; None if jobs are pending and it is unknown
     overdue: float = 0.0  # seconds since the most overdue delayed job fell due
     requeue_due: bool = False  # there are failed jobs, and the next cycle of retries is due
@@ -135,6 +134,13 @@ class QueueView(msgspec.Struct):
     def ownerless(self) -> int:
         """Entries of `processing` that belong to PHP workers, running or dead."""
         return max(self.processing - self.owned, 0)
+
+    @property
+    def longest_wait(self) -> float | None:
+        """Of any job that could run, be it pending or overdue. None if that is unknown."""
+        if self.error or self.oldest_wait is None:
+            return None
+        return max(self.oldest_wait, self.overdue)
 
 
 class WorkerView(WorkerInfo, kw_only=True):

@@ -5,21 +5,36 @@ groups:
   - name: queueworkerpool
     rules:
       - alert: QwpJobsWaitingTooLong
+        # A queue whose wait is unknown has no series for it. The second half finds those in which
+        # more jobs were pending 5 minutes ago than have ended since, and gives them the value 0.
         expr: |
-          max by (namespace, pool, queue) (qwp_queue_oldest_pending_seconds) > 300
+          (
+            max by (namespace, pool, queue) (qwp_queue_oldest_pending_seconds) > 300
+            unless on (namespace, pool, queue) (
+              qwp_queue_oldest_pending_seconds
+              <= on (namespace, pool) group_left max by (namespace, pool) (qwp_pool_target_wait_seconds)
+            )
+          or
+            0 * (
+              max by (namespace, pool, queue) (qwp_queue_jobs{state="pending"} offset 5m)
+              > increase(max by (namespace, pool, queue) (qwp_queue_processed_total)[5m:1m])
+              + increase(max by (namespace, pool, queue) (qwp_queue_failed_total)[5m:1m])
+            )
+            and min by (namespace, pool, queue) (min_over_time(qwp_queue_jobs{state="pending"}[5m])) > 0
+            unless on (namespace, pool, queue) qwp_queue_oldest_pending_seconds
+            unless on (namespace, pool)
+              max by (namespace, pool) (qwp_pool_wait_seconds)
+              <= (max by (namespace, pool) (qwp_pool_target_wait_seconds) > 300)
+          )
           unless on (namespace, pool, queue) qwp_queue_paused == 1
           unless on (namespace, pool) qwp_pool_size_reason{reason="Disabled"} == 1
-          unless on (namespace, pool, queue) (
-            qwp_queue_oldest_pending_seconds
-            <= on (namespace, pool) group_left max by (namespace, pool) (qwp_pool_target_wait_seconds)
-          )
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: Jobs are waiting too long.
           description: >-
             The next job of queue {{ $labels.queue }} in pool {{ $labels.namespace }}/{{ $labels.pool }}
-            has waited {{ $value | humanizeDuration }}.
+            has waited {{ if $value }}{{ $value | humanizeDuration }}{{ else }}for an unknown time, over 5m{{ end }}.
 
       - alert: QwpTargetWaitMissed
         # The operator counts starts from 0 in each leader, so these counters are summed instead.

@@ -33,6 +33,10 @@ class PoolMetrics:
     name: str
     status: Status | None = None
     queues: Mapping[str, QueueView] = field(default_factory=dict)
+    empty_at: Mapping[str, float] = field(default_factory=dict)
+    """When each queue was last seen with no job waiting, on Redis's clock."""
+    oldest: Mapping[str, float] = field(default_factory=dict)
+    """Each queue's longest wait, where that is known."""
     replicas: Mapping[str, int] = field(default_factory=dict)
     slots: Mapping[str, int] = field(default_factory=dict)
     wait: WaitState | None = None
@@ -46,6 +50,8 @@ class PoolMetrics:
         snapshot, pool, status = observed.snapshot, observed.pool, follow_up.publication.status
         workers = snapshot.workers.values() if snapshot else ()
         self.queues = served(snapshot, pool.settings) if snapshot else {}
+        if snapshot:
+            self._update_waits(snapshot.now)
         self.size_reason, self.rolling = plan.decision.code, follow_up.rolling_out
         self.replicas = {
             "desired": status.desired_replicas,
@@ -59,6 +65,19 @@ class PoolMetrics:
         self.slots = _slots(workers) if snapshot else {}
         self.wait = plan.memory.rule_history.wait
         self.status = status
+
+    def _update_waits(self, now: float) -> None:
+        """A job that PHP has moved from `delayed` looks as old as its created_at. But no job has
+        waited since before its queue was last empty."""
+        self.empty_at = {
+            name: self.empty_at.get(name, 0) if view.pending or view.overdue or view.error else now
+            for name, view in self.queues.items()
+        }
+        self.oldest = {
+            name: min(view.longest_wait, max(now - self.empty_at[name], 0))
+            for name, view in self.queues.items()
+            if view.longest_wait is not None
+        }
 
     def update_unmanaged(self, problem: Problem, status: Status) -> None:
         self.status, self.queues, self.size_reason = status, {}, problem.reason
@@ -98,19 +117,20 @@ def _counter(name: str, about: str, *labels: str) -> CounterMetricFamily:
 
 def _queue_metrics(pools: Iterable[PoolMetrics]) -> Iterable[Metric]:
     jobs = _gauge("qwp_queue_jobs", "Jobs in the queue, by state.", "queue", "state")
-    oldest = _gauge("qwp_queue_oldest_pending_seconds", "The oldest pending job's wait.", "queue")
+    about_oldest = "The longest wait of a pending or overdue job. Absent while it is unknown."
+    oldest = _gauge("qwp_queue_oldest_pending_seconds", about_oldest, "queue")
     paused = _gauge("qwp_queue_paused", "1 while the queue is paused.", "queue")
     totals = {name: _counter(f"qwp_queue_{name}", text, "queue") for name, text in _TOTALS.items()}
     for pool in pools:
         for name, view in sorted(pool.queues.items())[:_MAX_QUEUES]:
+            labels = pool.namespace, pool.name, name
+            paused.add_metric(labels, view.paused)
             if view.error:
                 continue
-            labels = pool.namespace, pool.name, name
             for state in _STATES:
                 jobs.add_metric((*labels, state), getattr(view, state))
-            if view.oldest_wait is not None:
-                oldest.add_metric(labels, view.oldest_wait)
-            paused.add_metric(labels, view.paused)
+            if (wait := pool.oldest.get(name)) is not None:
+                oldest.add_metric(labels, wait)
             for total, family in totals.items():
                 family.add_metric(labels, getattr(view, f"{total}_total"))
     return jobs, oldest, paused, *totals.values()

@@ -80,7 +80,8 @@ def measure(
         wait = 0.0
         if view.pending:
             # A job's age rests on its producer's clock and includes its earlier attempts, so it
-            # counts only as far as we have seen jobs waiting ourselves.
+            # counts only as far as we have seen jobs waiting ourselves. If it is unknown, that is
+            # all we have.
             waiting_since[name] = history.waiting_since.get(name, now)
             wait = now - waiting_since[name]
             if view.oldest_wait is not None:

@@ -87,15 +87,17 @@ def queue_state(queue: str, view: QueueView, workers: int) -> Iterator[Finding]:
     if view.error:
         advice = "Rename or delete that key; until then the queue cannot be served."
         yield Finding("error", "queues", f"{queue}: {view.error}", advice)
+    wait, waiting = view.longest_wait, view.pending + view.due
     if view.paused:
-        message = f"{queue} is paused, with {counted(view.pending, 'job')} pending"
+        pending = "" if view.error else f", with {counted(view.pending, 'job')} pending"
+        message = f"{queue} is paused{pending}"
         yield Finding("warning", "queues", message, f"When it may run: qwp resume {argument}")
-    elif not workers and (
-        view.oldest_wait is None or view.oldest_wait > _LONG_WAIT or view.orphaned
-    ):
-        message = f"{queue} has {counted(view.pending + view.orphaned, 'job')} and no live worker"
-        if view.oldest_wait:
-            message += f"; the oldest has waited {duration(view.oldest_wait)}"
+    elif not workers and (view.orphaned or (waiting and (wait is None or wait > _LONG_WAIT))):
+        message = f"{queue} has {counted(waiting + view.orphaned, 'job')} and no live worker"
+        if wait is None:
+            message += "; how long the oldest has waited is unknown"
+        elif wait:
+            message += f"; the oldest has waited {duration(wait)}"
         advice = f"See `kubectl get qwp` for its pool, or start `qwp worker --queues={argument}`."
         yield Finding("warning", "queues", message, advice)
     if view.ownerless:
@@ -159,9 +161,7 @@ def wire_format(queue: str, tally: WaitingJobsTally, push_side: str) -> Iterator
     if tally.unreadable_times:
         jobs = counted(tally.unreadable_times, "job")
         message = f"{queue} has {jobs} whose created_at is neither Unix seconds nor a date"
-        advice = (
-            "They will run, but their wait is unknown to scaling. Have the producer use time()."
-        )
+        advice = "They will run, but their wait is shown as unknown. Have the producer use time()."
         yield Finding("warning", "format", message, advice)
     if tally.future_times:
         message = f"{queue} has {counted(tally.future_times, 'job')} created in the future"

@@ -70,14 +70,17 @@ def _watch(store: Store, queues: tuple[str, ...], as_json: bool) -> None:
 def _as_data(snapshot: Snapshot) -> dict[str, Any]:
     queues = {}
     for name, view in sorted(snapshot.queues.items()):
+        wait = _wait(view)
         data = msgspec.structs.asdict(view)
         shown = *_COUNTS, "due", "orphaned", "paused", "error"
-        queues[name] = {
+        figures = {
             **{field: data[field] for field in data if field in shown or field.endswith("_total")},
             "ownerless": view.ownerless,
-            "oldest_wait_seconds": view.oldest_wait and round(view.oldest_wait, 3),
-            "workers": activity.serving(snapshot, name),
+            "oldest_wait_seconds": None if wait is None else round(wait, 3),
         }
+        if view.error:
+            figures = dict.fromkeys(figures) | {"paused": view.paused, "error": view.error}
+        queues[name] = figures | {"workers": activity.serving(snapshot, name)}
     return {"time": snapshot.now, "queues": queues}
 
 
@@ -85,31 +88,30 @@ def _as_text(store: Store, snapshot: Snapshot, before: Snapshot | None) -> str:
     if not snapshot.queues:
         return f"Redis at {store.address} has no queues. If you expected some, {WHERE_TO_LOOK}."
     rows, errors = [], []
-    for name, view in sorted(snapshot.queues.items()):
+    # Broken queues come last, next to their errors.
+    for name, view in sorted(snapshot.queues.items(), key=lambda q: (bool(q[1].error), q[0])):
         workers = activity.serving(snapshot, name)
-        rate = []
+        counts = [getattr(view, count) for count in _COUNTS]
+        figures = [*counts, _wait_as_text(view), view.processed_total]
         if before:
-            done = view.processed_total - before.queues.get(name, view).processed_total
-            rate = [round(max(done, 0) / max(snapshot.now - before.now, _EVERY))]
-        rows.append(
-            [
-                name,
-                *(getattr(view, count) for count in _COUNTS),
-                _oldest(view),
-                view.processed_total,
-                *rate,
-                workers,
-                ", ".join(activity.queue_notes(view, workers)),
-            ]
-        )
+            earlier = before.queues.get(name, view)
+            done = 0 if earlier.error else view.processed_total - earlier.processed_total
+            figures.append(round(max(done, 0) / max(snapshot.now - before.now, _EVERY)))
         if view.error:
+            figures = ["?"] * len(figures)
             errors.append(printable(f"{name}: {view.error}"))
+        rows.append([name, *figures, workers, ", ".join(activity.queue_notes(view, workers))])
     rate_header = ["per s"] if before else []
     headers = ["queue", *_COUNTS, "oldest", "processed", *rate_header, "workers", "notes"]
     return "\n".join([table(headers, rows), *errors])
 
 
-def _oldest(view: QueueView) -> str:
-    if view.oldest_wait is None:
+def _wait(view: QueueView) -> float | None:
+    due_with_no_time = view.due and not (view.pending or view.overdue)  # its score is 0
+    return None if due_with_no_time else view.longest_wait
+
+
+def _wait_as_text(view: QueueView) -> str:
+    if (wait := _wait(view)) is None:
         return "unknown"
-    return duration(view.oldest_wait) if view.pending else "-"
+    return duration(wait) if view.pending or view.due else "-"

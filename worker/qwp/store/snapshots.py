@@ -6,15 +6,16 @@ from typing import Any
 
 import msgspec
 
-from qwp.job import as_timestamp
 from qwp.protocol import QueueView, Snapshot, Usage
 from qwp.store.connection import RedisConnection
+from qwp.store.oldest_wait import FrontJob, oldest_wait
 
 _QUEUES_PER_CALL = 100  # about two milliseconds of Redis's time
 
 
 class _Part(Snapshot):
-    large_heads: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
+    memos: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
+    fronts: dict[str, list[FrontJob]] = {}  # noqa: RUF012
     usages: dict[str, str] = {}  # noqa: RUF012
 
 
@@ -25,7 +26,7 @@ _decode_usage = msgspec.json.Decoder(Usage).decode
 class Snapshots:
     def __init__(self, redis: RedisConnection) -> None:
         self._redis = redis
-        self._large_heads: dict[str, Any] = {}  # what the script asks us to hand back to it
+        self._memos: dict[str, Any] = {}  # what the script asks us to hand back to it
 
     def take(self, queues: Sequence[str], due_within: float, pool: str | None) -> Snapshot:
         """Each queue is seen at one instant.
@@ -42,28 +43,26 @@ class Snapshots:
             del unread[: len(part.queues)]
             if not unread:
                 break
-        for view in views.values():
-            if view.pending:
-                since = as_timestamp(view.oldest_since)
-                known = since and since < part.now + 5
-                view.oldest_wait = max(part.now - since, 0.0) if since and known else None
         for worker, usage in part.usages.items():
             with contextlib.suppress(msgspec.DecodeError):  # one worker must not hide the others
                 part.workers[worker].usage = _decode_usage(usage)
         return Snapshot(part.now, views, part.workers)
 
     def _read(self, names: list[str], due_within: float, pool: str | None, workers: bool) -> _Part:
-        heads = {name: head for name in names if (head := self._large_heads.get(name))}
+        memos = {name: memo for name in names if (memo := self._memos.get(name))}
         request = {
             "queues": names,
             "due_within": due_within,
-            "large_heads": heads,
+            "memos": memos,
             "workers": workers,
         }
         if pool is not None:
             request["pool"] = pool
         part = _decode(self._redis.run("snapshot", request).decode(errors="replace"))
-        for name in part.queues.keys() - part.large_heads.keys():
-            self._large_heads.pop(name, None)
-        self._large_heads.update(part.large_heads)
+        for name in part.queues.keys() - part.memos.keys():
+            self._memos.pop(name, None)
+        self._memos.update(part.memos)
+        for name, view in part.queues.items():
+            if view.pending:
+                view.oldest_wait = oldest_wait(part.fronts.get(name, ()), part.now)
         return part

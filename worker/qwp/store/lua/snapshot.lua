@@ -8,67 +8,75 @@
 -- Inputs:
 --   queues: names
 --   due_within: seconds; a delayed job that is due so soon counts as `due`
---   large_heads: queue -> what an earlier call gave for it in `large_heads`
+--   memos: queue -> what an earlier call gave for it in `memos`
 --   workers: whether to list the workers
 --   pool: optional; list only this pool's workers
 -- Result: a qwp.protocol.Snapshot, as JSON, and where there are any:
---   large_heads: queue -> a record that spares the next call from reading its large oldest job
+--   fronts: queue -> the jobs from which qwp.store.oldest_wait works out its `oldest_wait`
+--   memos: queue -> a record that spares the next call from reading its large jobs again
 --   usages: worker -> its Usage, as JSON in a string, which spares Redis from decoding it
 
 local pending_key, processing_key, failed_key, exhausted_key, delayed_key = import('keys')
 local processed_total_key, failed_total_key, exhausted_total_key = import('keys')
-local runnable_since_key, counters_key, worker_key, paused_key, workers_key = import('keys')
+local counters_key, worker_key, paused_key, workers_key = import('keys')
 local owners_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local now = import('clock')
+local read_front = import('front')
 local HEARTBEAT_SHOWN_MS, is_live = import('leases')
-local from_oldest = import('lists')
 local count_orphaned = import('orphaned')
 local count_held_by = import('owners')
 local describe_problem = import('problems')
 local request = import('request')
-local fingerprint = import('fingerprint')
 
 local LARGE_BYTES, REREAD_MS = 65536, 30000
-local bytes_left, large_heads = BYTE_BUDGET, nil
+local bytes_left, fronts, memos = BYTE_BUDGET, {}, {}
 
-local function waiting_since(queue, job)
-  local since = redis.call('HGET', runnable_since_key(queue), fingerprint(job))
-  if since then return since / 1000 end
-  if #job > 1048576 then return nil end -- not worth parsing every second
-  local readable, fields = pcall(cjson.decode, job)
-  local created = readable and type(fields) == 'table' and fields.created_at
-  -- A producer may have written NaN or infinity, which cjson refuses to encode. As a number, that
-  -- would fail the whole snapshot, so it is sent as text.
-  return created and string.match(tostring(created), '^[%w :.+-]+$') or nil
+local function recall(queue, name)
+  return (request.memos[queue] or {})[name]
 end
 
--- Redis cannot give part of an entry, and reading 10 MB takes it tens of milliseconds. So a large
--- job is taken to be the oldest still, for a while, if the counts show no sign that one has left.
-local function oldest_since(queue, view)
+local function remember(queue, name, value)
+  memos[queue] = memos[queue] or {}
+  memos[queue][name] = value
+end
+
+-- Redis cannot give part of an entry, and reading 10 MB takes it tens of milliseconds. So a front
+-- that was costly to read is taken to be the same, for a while, if the counts show no sign that a
+-- job has left.
+local function front_of(queue, view)
   local counts = table.concat({
     view.processing, view.processed_total, view.failed_total, view.trimmed_total,
-    view.deleted_total}, ' ')
-  local head = request.large_heads[queue]
-  local unchanged = head and head.counts == counts and head.pending <= view.pending
-  if not (unchanged and math.abs(now - head.read_at) < REREAD_MS) then
-    local job = redis.call('LINDEX', pending_key(queue), from_oldest(0))
-    bytes_left = bytes_left - #job
-    if #job < LARGE_BYTES then return waiting_since(queue, job) end
-    head = {since = waiting_since(queue, job), counts = counts, read_at = now}
+    view.deleted_total, view.moved_on}, ' ')
+  local memo = recall(queue, 'front')
+  local unchanged = memo and memo.counts == counts and memo.pending <= view.pending
+  if not (unchanged and math.abs(now - memo.read_at) < REREAD_MS) then
+    local front, cost = read_front(queue, view.pending)
+    bytes_left = bytes_left - cost
+    if cost < LARGE_BYTES then return front end
+    memo = {front = front, counts = counts, read_at = now}
   end
-  head.pending = view.pending
-  large_heads = large_heads or {}
-  large_heads[queue] = head
-  return head.since
+  memo.pending = view.pending
+  remember(queue, 'front', memo)
+  return memo.front
 end
 
+-- Redis gives no score without its job. So only a job that is due is read, and a large one only
+-- once: counting shows whether its score is still the lowest. A score of 0 or less is not a time.
 local function overdue(queue)
-  local job, score = unpack(redis.call(
-    'ZRANGE', delayed_key(queue), '(0', now / 1000, 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES'))
-  if not job then return nil end
-  bytes_left = bytes_left - #job
-  return now / 1000 - score
+  local delayed, score = delayed_key(queue), recall(queue, 'score')
+  if score and redis.call('ZCOUNT', delayed, '(0', '(' .. score) == 0
+    and redis.call('ZCOUNT', delayed, score, score) > 0 then
+    remember(queue, 'score', score)
+  else
+    local job
+    job, score = unpack(redis.call(
+      'ZRANGE', delayed, '(0', now / 1000, 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES'))
+    if not job then return 0 end
+    bytes_left = bytes_left - #job
+    if #job >= LARGE_BYTES then remember(queue, 'score', score) end
+  end
+  return math.max(now / 1000 - score, 0)
 end
 
 -- A counter may hold anything, and cjson writes 1e14 and above with an exponent. Such ones read 0.
@@ -98,7 +106,7 @@ local function view_queue(queue)
     owned = redis.call('HLEN', owners_key(queue)),
   }
   view.requeue_due = view.failed > 0 and to_count(counters[3]) <= now
-  if view.pending > 0 then view.oldest_since = oldest_since(queue, view) end
+  if view.pending > 0 then fronts[queue] = front_of(queue, view) end
   if view.delayed > 0 then
     view.due = redis.call('ZCOUNT', delayed_key(queue), '-inf', now / 1000 + request.due_within)
     if view.due > 0 then view.overdue = overdue(queue) end
@@ -150,4 +158,5 @@ for index = 1, #beats, 2 do
   end
 end
 return cjson.encode({
-  now = now / 1000, queues = queues, workers = workers, large_heads = large_heads, usages = usages})
+  now = now / 1000, queues = queues, workers = workers, usages = usages,
+  fronts = next(fronts) and fronts, memos = next(memos) and memos})

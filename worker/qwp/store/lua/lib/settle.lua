@@ -1,16 +1,15 @@
 -- Moving jobs that have not succeeded out of `processing`. Successes are in exchange.lua.
 local pending_key, owners_key, queues_key, held_key, rate_key = import('keys')
 local counters_key = import('keys')
-local now = import('clock')
 local end_jobs = import('endings')
-local APPEND, PREPEND = import('lists')
+local APPEND = import('lists')
 local describe_problem = import('problems')
 local remove_from_processing = import('processing')
 local mark_active = import('queues')
 local add = import('reply')
 local hold_as_suspect = import('suspects')
 local owner_of = import('tokens')
-local enqueue, schedule = import('waiting')
+local put_back, schedule = import('waiting')
 
 -- Guarantee: Only a job's owner moves it, and only once. If it raises, the job is still owned.
 -- Inputs:
@@ -35,7 +34,7 @@ local function settle(queue, token, action, body, delay, target)
   if action == 'retry' then
     schedule(queue, body, delay)
   elseif action == 'release' or action == 'unreserve' then
-    enqueue(queue, body ~= '' and body or job, PREPEND, now)
+    put_back(queue, body ~= '' and body or job)
   elseif action == 'forward' then
     redis.call(APPEND, pending_key(target), body)
     redis.call('SADD', queues_key, target)

@@ -2,7 +2,7 @@
 local pending_key, delayed_key, runnable_since_key = import('keys')
 local now = import('clock')
 local fingerprint = import('fingerprint')
-local APPEND = import('lists')
+local APPEND, PREPEND = import('lists')
 local mark_active = import('queues')
 
 -- Guarantee: The job is in `pending`, and its wait counts from `since` instead of its created_at.
@@ -16,6 +16,24 @@ local function enqueue(queue, job, push, since)
   redis.call(push, pending_key(queue), job)
   redis.call('HSET', runnable_since_key(queue), fingerprint(job), since)
   mark_active(queue)
+end
+
+-- Guarantee: The job is at the front of `pending`. Its time is now, with a plus sign to say that it
+--   may have waited before. Every release reads that as a plain number.
+-- Inputs:
+--   queue: its name
+--   job: its bytes
+-- Result: none
+local function put_back(queue, job)
+  enqueue(queue, job, PREPEND, string.format('+%d', now))
+end
+
+-- Guarantee: It is false for every record that the first release wrote.
+-- Inputs:
+--   record: a value of the runnable_since hash
+-- Result: whether put_back wrote it
+local function was_put_back(record)
+  return string.sub(record, 1, 1) == '+'
 end
 
 -- Guarantee: The job waits, even if `delayed` already holds one with the same bytes.
@@ -34,4 +52,4 @@ local function schedule(queue, job, delay)
   mark_active(queue)
 end
 
-export(enqueue, schedule)
+export(enqueue, put_back, was_put_back, schedule)
