@@ -38,7 +38,10 @@ export function notifyNextPage(notice) {
 addEventListener("pagehide", () => {
   const all = shown().map((each) => ({ message: each.textContent, tone: each.dataset.tone }));
   const undismissed = all.filter(({ tone }) => tone === "warn" || tone === "bad");
-  remember("notices", [...undismissed, ...forNextPage]);
+  remember("notices", [...(recall("notices") ?? []), ...undismissed, ...forNextPage]);
+  // Back may bring this page out of the browser's memory, and it must not hand them on again.
+  for (const notice of shown()) notice.remove();
+  forNextPage.clear();
 });
 
 // These came with the page, after a form that the browser sent itself.
