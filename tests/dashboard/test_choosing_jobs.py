@@ -56,6 +56,10 @@ def test_ticks_span_pages_but_not_lists(page, url, redis_server, store, traffic)
     for name in "Retry selected", "Delete selected", "Clear the selection":
         expect(button(page, name)).to_be_in_viewport(ratio=1)
     expect(page.get_by_text("1 selected")).to_be_in_viewport()
+    scrolled = page.evaluate("scrollY")
+    press(page, "Delete selected")
+    page.keyboard.press("Escape")
+    assert page.evaluate("scrollY") == scrolled
     press(page, "Clear the selection")
     expect(page.locator(":checked")).to_have_count(0)
 

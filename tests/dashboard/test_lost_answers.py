@@ -29,21 +29,21 @@ class DropsFirstAnswerToPost(Proxy):
                 server.sendall(data)
 
 
-class CutsRedisAtADelete(Proxy):
-    """Lets so many batches through. The next reaches Redis, and then no script is answered."""
+class DropsAnswersToMoves(Proxy):
+    """Redis runs every move of failed jobs, but the answers to these ones, from 1, are lost."""
 
-    def __init__(self, port, batches):
+    def __init__(self, port, lost):
         super().__init__(port)
-        self._batches = batches
+        self._lost, self._moves = lost, 0
+        self.drop_replies(1)
 
     def _requests(self, client, server, awaited):
         with contextlib.suppress(OSError):
             while data := client.recv(65536):
                 if b'"moves"' in data and b"EVALSHA" in data:
-                    self._batches -= 1
-                    self.drop_replies(self._batches == -1 or self._batches == -2)
-                if b"EVAL" in data:
-                    awaited.set()
+                    self._moves += 1
+                    if self._moves in self._lost:
+                        awaited.set()
                 server.sendall(data)
 
 
@@ -64,9 +64,20 @@ def test_a_request_that_chromium_resends_gets_its_first_answer(page, url, redis_
     assert ids_in(redis_server, "emails:pending") == ["a"]
 
 
+def test_a_retry_whose_answer_redis_lost_is_counted(page, start_dashboard, redis_server, store):
+    fill(redis_server, "emails:failed", map(entry, "ab"))
+    with DropsAnswersToMoves(redis_server.port, lost={2}) as proxy:
+        open_failed(page, start_dashboard(f"--redis-url={proxy.url}").url, store)
+        for job_id in "ab":  # the first only loads the script
+            press(page, f"Retry {job_id}")
+            notice(page).to_have_text(f"Retried 1 job of emails: send_invoice {job_id}.")
+        assert proxy.dropped == 1
+    assert ids_in(redis_server, "emails:pending") == ["a", "b"]
+
+
 def test_delete_all_says_how_far_it_got(page, start_dashboard, redis_server, store):
     fill(redis_server, "emails:failed", map(entry, range(1000)))
-    with CutsRedisAtADelete(redis_server.port, batches=2) as proxy:
+    with DropsAnswersToMoves(redis_server.port, lost={3, 4}) as proxy:  # a batch, and its resend
         dashboard = start_dashboard(f"--redis-url={proxy.url}")
         open_failed(page, dashboard.url, store)
         press(page, "Delete all", confirm=True)

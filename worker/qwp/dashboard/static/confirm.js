@@ -16,6 +16,7 @@ export function ask(question, button) {
   dialog.showModal();
   pauseClicks(dialog);
   return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue === "yes");
+    // The event comes late, so it may be that of the question before.
+    dialog.onclose = () => dialog.open || resolve(dialog.returnValue === "yes");
   });
 }

@@ -31,5 +31,5 @@ async function read(response, label) {
   if (response.status >= 400 && response.status < 500) {
     return { message: `"${label}" was refused. ${errorIn(page)}`, tone: "bad" };
   }
-  return unknown(label, errorIn(page));
+  return unknown(label, `The dashboard said: ${page.querySelector("h1")?.textContent}.`);
 }
