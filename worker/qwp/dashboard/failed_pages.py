@@ -15,7 +15,7 @@ from qwp.dashboard.failed_query import ListQuery
 from qwp.dashboard.site import current_site
 
 blueprint = flask.Blueprint("failed", __name__)
-blueprint.record_once(lambda state: resent_requests.install(state.app))
+blueprint.register_blueprint(resent_requests.blueprint)
 blueprint.post("/<any(retry, delete):action>")(failed_actions.change_chosen)
 blueprint.post("/<any(retry, delete):action>-all")(failed_actions.change_matching)
 

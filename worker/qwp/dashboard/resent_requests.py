@@ -18,28 +18,30 @@ _KEPT = 1000
 
 _Answer = tuple[bytes, int, list[tuple[str, str]]]
 
+_answers: OrderedDict[tuple[str, str], Future[_Answer]] = OrderedDict()
+_lock = threading.Lock()
 
-def install(app: flask.Flask) -> None:
-    """Call this after the guard is installed, so that a resent request is checked too."""
-    answers: OrderedDict[tuple[str, str], Future[_Answer]] = OrderedDict()
-    lock = threading.Lock()
+# Register it after the guard is installed, so that a resent request is checked too.
+blueprint = flask.Blueprint("resent_requests", __name__)
 
-    @app.before_request
-    def repeat_answer() -> Response | None:
-        if request.method != "POST" or not (action_id := request.headers.get(ACTION_ID)):
-            return None
-        own: Future[_Answer] = Future()
-        with lock:
-            first = answers.setdefault((action_id[:100], request.full_path[:1000]), own)
-            if len(answers) > _KEPT:
-                answers.popitem(last=False)
-        if first is not own:
-            return flask.Response(*first.result())  # waits, if the first is still running
-        g.answer = own
+
+@blueprint.before_app_request
+def _repeat_answer() -> Response | None:
+    if request.method != "POST" or not (action_id := request.headers.get(ACTION_ID)):
         return None
+    own: Future[_Answer] = Future()
+    with _lock:
+        first = _answers.setdefault((action_id[:100], request.full_path[:1000]), own)
+        if len(_answers) > _KEPT:
+            _answers.popitem(last=False)
+    if first is not own:
+        return flask.Response(*first.result())  # waits, if the first is still running
+    g.answer = own
+    return None
 
-    @app.after_request  # Flask also runs this on the page for an exception
-    def keep_answer(response: Response) -> Response:
-        if answer := g.pop("answer", None):
-            answer.set_result((response.get_data(), response.status_code, list(response.headers)))
-        return response
+
+@blueprint.after_app_request  # Flask also runs this on the page for an exception
+def _keep_answer(response: Response) -> Response:
+    if answer := g.pop("answer", None):
+        answer.set_result((response.get_data(), response.status_code, list(response.headers)))
+    return response
