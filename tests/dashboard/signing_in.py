@@ -9,6 +9,7 @@ def sign_in(page, password=PASSWORD):
     page.get_by_label("Password").fill(password)
     page.get_by_role("button", name="Sign in").click()
     expect_signed_in(page)
+    page.wait_for_load_state()  # its scripts come after its buttons
 
 
 def sign_out(page):

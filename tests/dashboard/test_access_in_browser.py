@@ -32,9 +32,7 @@ def restart(start_dashboard):
 
 def stop_refreshing(page):
     """As in a tab that is in the background."""
-    page.route(
-        "**/*", lambda it: it.abort() if "x-refresh" in it.request.headers else it.fallback()
-    )
+    page.add_init_script("Object.defineProperty(document, 'hidden', { value: true })")
 
 
 def paused(store):
@@ -88,7 +86,8 @@ def test_buttons_and_forms_after_a_restart(page, start_dashboard, restart, store
 
     dashboard = restart(dashboard)
     page.get_by_role("button", name="Pause").click()
-    expect(page.get_by_role("main")).to_contain_text("no longer signed in, so nothing was changed")
+    expect(page.get_by_label("Password")).to_be_visible()
+    notice(page).to_contain_text("was not done")
     assert not paused(store)
 
     restart(dashboard)
@@ -104,12 +103,14 @@ def test_without_a_password_a_page_from_before_a_restart_works_at_the_second_try
     dashboard = start_dashboard()
     stop_refreshing(page)
     page.goto(dashboard.url)
+    old_token = page.locator("main [name=csrf]").first.input_value()
     restart(dashboard, password="")
     pause = row(page, "emails").get_by_role("button", name="Pause")
     pause.click()
     notice(page).to_contain_text("out of date, so nothing was changed")
     notice(page).to_have_class(re.compile(r"\bbad\b"))
     assert not paused(store)
+    expect(page.locator("main [name=csrf]").first).not_to_have_value(old_token)
     pause.click()
     notice(page).to_contain_text("Paused emails")
     assert len(page.context.cookies()) == 1

@@ -304,9 +304,9 @@ def test_a_change_that_redis_does_not_answer_is_called_unknown(visit, redis_serv
     form, headers = {"csrf": token(visitor, "/")}, {"Referer": "http://localhost/workers"}
     redis_server.stop()
     answer = visitor.post("/restart-all", data=form, headers=headers)
-    assert "not known whether" in answer.text
+    assert "unknown whether" in answer.text
     assert '<a href="./workers">Back to the page' in answer.text
-    assert "not known whether" in caplog.text
+    assert "unknown whether" in caplog.text
 
 
 def test_listening_beyond_loopback_needs_a_password(start_dashboard):

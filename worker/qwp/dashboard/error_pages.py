@@ -54,15 +54,13 @@ def _explain(error: HTTPException) -> str:
 
 
 def _redis_failed(error: RedisError) -> tuple[str, int]:
-    if request.method != "POST":
-        return _page("Redis cannot be used", str(error), live=True), 503
-    message = f"It is not known whether that change was made: {error}"
-    log.warning(
-        "dashboard: %s: %s", request.full_path, message, extra={"client": request.remote_addr}
-    )
-    return _page("Redis cannot be used", message), 503
+    changes = request.method == "POST"
+    if changes:
+        message = "dashboard: it is unknown whether %s was done: %s"
+        log.warning(message, request.full_path, error, extra={"client": request.remote_addr})
+    return _page("Redis cannot be used", str(error), live=not changes, in_doubt=changes), 503
 
 
-def _page(title: str, message: str, live: bool = False) -> str:
+def _page(title: str, message: str, **flags: bool) -> str:
     back = referring_page() if request.method == "POST" else "./"
-    return flask.render_template("error.html", title=title, message=message, live=live, back=back)
+    return flask.render_template("error.html", title=title, message=message, back=back, **flags)
