@@ -20,7 +20,7 @@ from qwp.store.walk import Walk
 
 _PLAIN = re.compile(r"[A-Za-z0-9_-]+")  # what every JSON encoder writes as it is
 _MOST_GROUPS = 100_000
-_GROUP_NAME_LENGTH = 500
+GROUP_NAME_LENGTH = 500
 _Key = TypeVar("_Key")
 
 
@@ -80,7 +80,8 @@ class Group(NamedTuple):
 class Census:
     """Counts jobs by name and tenant."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_groups: int = _MOST_GROUPS) -> None:
+        self._most_groups = most_groups
         self._sizes: Counter[tuple[str, str | None]] = Counter()
         self._names: Counter[str] = Counter()
         self._tenants: Counter[str | None] = Counter()
@@ -89,8 +90,8 @@ class Census:
     def add(self, entries: Iterable[Entry]) -> None:
         pairs = Counter((each.job, each.system_id) for each in (read(e.data) for e in entries))
         for (name, tenant), count in pairs.items():
-            name = clip(name, _GROUP_NAME_LENGTH)
-            tenant = tenant and clip(tenant, _GROUP_NAME_LENGTH)
+            name = clip(name, GROUP_NAME_LENGTH)
+            tenant = tenant and clip(tenant, GROUP_NAME_LENGTH)
             self._count(self._sizes, (name, tenant), count)
             self._count(self._names, name, count)
             self._count(self._tenants, tenant, count)
@@ -99,14 +100,14 @@ class Census:
         """The largest first, as in the next two."""
         return [Group(*pair, size) for pair, size in self._sizes.most_common()]
 
-    def by_name(self) -> list[tuple[str, int]]:
-        return self._names.most_common()
+    def by_name(self, limit: int | None = None) -> list[tuple[str, int]]:
+        return self._names.most_common(limit)
 
-    def by_tenant(self) -> list[tuple[str | None, int]]:
-        return self._tenants.most_common()
+    def by_tenant(self, limit: int | None = None) -> list[tuple[str | None, int]]:
+        return self._tenants.most_common(limit)
 
     def _count(self, counter: Counter[_Key], key: _Key, count: int) -> None:
-        if len(counter) < _MOST_GROUPS or key in counter:
+        if len(counter) < self._most_groups or key in counter:
             counter[key] += count
         else:
             self.complete = False
@@ -142,7 +143,7 @@ class Selection(NamedTuple):
         A job that runs may fail and be delayed again ahead of the walk, so `run` needs `chosen`.
         """
         matches, left = matcher(self.filter), None if chosen is None else chosen.counts()
-        limit = self.limit if chosen is None else len(chosen)
+        limit = self.limit if chosen is None else min(len(chosen), self.limit or len(chosen))
         for page in walk:
             jobs = page if left is None else _among(page, left)
             jobs = [entry for entry in jobs if matches(entry.data)]
