@@ -3,7 +3,16 @@
 import flask
 
 from qwp.admin import activity, display
-from qwp.dashboard import error_pages, failed_pages, guard, pages
+from qwp.dashboard import (
+    error_pages,
+    failed_pages,
+    guard,
+    pages,
+    read_pages,
+    search_pages,
+    waiting_actions,
+    waiting_pages,
+)
 from qwp.dashboard.site import Site, link
 
 
@@ -27,8 +36,8 @@ def create_app(site: Site) -> flask.Flask:
     )
     guard.install(app, site)
     error_pages.install(app)
-    app.register_blueprint(pages.blueprint)
-    app.register_blueprint(failed_pages.blueprint)
+    for module in pages, failed_pages, read_pages, search_pages, waiting_pages, waiting_actions:
+        app.register_blueprint(module.blueprint)
 
     @app.get("/healthz")
     def healthz() -> flask.Response:

@@ -1,5 +1,6 @@
 """What the pages share, and the thread that watches Redis between requests."""
 
+import atexit
 import contextlib
 import threading
 import time
@@ -10,6 +11,7 @@ import flask
 from qwp.admin.activity import RunningCache
 from qwp.config.settings import Settings
 from qwp.dashboard.failure_index import FailureIndex
+from qwp.dashboard.tasks import Tasks
 from qwp.dashboard.throughput import SAMPLE_EVERY, ThroughputHistory
 from qwp.errors import RedisError
 from qwp.store import Store
@@ -22,9 +24,11 @@ class Site:
         self.history = ThroughputHistory()
         self.index = FailureIndex(self.store)
         self.running: RunningCache = {}
+        self.tasks = Tasks()
 
     def start_watching(self) -> None:
         threading.Thread(target=self._watch, name="watch", daemon=True).start()
+        atexit.register(self.tasks.shut_down)
 
     def _watch(self) -> None:
         scan_at = sample_at = 0.0
@@ -37,6 +41,7 @@ class Site:
                 if (now := time.monotonic()) >= sample_at:
                     sample_at = now + SAMPLE_EVERY
                     self.index.forget_unused()
+                    self.tasks.forget_unused()
                     self.history.record(self.store.snapshot())
             time.sleep(max(min(scan_at, sample_at) - time.monotonic(), 0))
 
