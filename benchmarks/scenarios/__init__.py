@@ -1,6 +1,15 @@
 """Every scenario, by the name that selects it."""
 
-from benchmarks.scenarios import dashboard, footprint, promptness, redis_cost, release, scale, speed
+from benchmarks.scenarios import (
+    dashboard,
+    flood,
+    footprint,
+    promptness,
+    redis_cost,
+    release,
+    scale,
+    speed,
+)
 
 SCENARIOS = (
     speed.SCENARIOS
@@ -9,5 +18,6 @@ SCENARIOS = (
     | redis_cost.SCENARIOS
     | footprint.SCENARIOS
     | dashboard.SCENARIOS
+    | flood.SCENARIOS
     | release.SCENARIOS
 )

@@ -1,0 +1,136 @@
+"""Deleting one tenant's jobs from a flooded queue that is in use."""
+
+import json
+import subprocess
+import threading
+import time
+from collections.abc import Iterable
+from itertools import product
+from operator import itemgetter
+
+from benchmarks.harness import Bench, BenchmarkError, Figures, job_json
+from benchmarks.scenario import Scenario, Target
+from tests.support.worker import QWP, clean_environment
+
+PENDING, FAILED = "queue:bench:pending", "queue:bench:failed"
+SIZES = (100_000, 1_000_000)
+RATE = 1000  # jobs a second, of the worker and of the producer
+FLOODER = 1047
+GROUP = "pending", "list", "bench", "--group"
+
+
+def tenants_job(number: int, system_id: int) -> str:
+    return job_json(number).replace('{"n":', f'{{"system_id":{system_id},"n":')
+
+
+def flood(bench: Bench, key: str, count: int) -> None:
+    """Jobs with odd numbers are the flooder's, so that no two of them are neighbours."""
+    for start in range(0, count, 5000):
+        numbers = range(start, min(start + 5000, count))
+        bench.redis.lpush(key, *(tenants_job(n, FLOODER if n % 2 else 768) for n in numbers))
+
+
+class Producer(threading.Thread):
+    """Pushes another tenant's jobs, numbered on from the flood's, until it is stopped."""
+
+    def __init__(self, bench: Bench, first: int) -> None:
+        super().__init__(daemon=True)
+        self._redis, self.next, self.stopped = bench.redis, first, threading.Event()
+
+    def run(self) -> None:
+        while not self.stopped.wait(10 / RATE):
+            self._redis.lpush(PENDING, *(tenants_job(self.next + n, 768) for n in range(10)))
+            self.next += 10
+
+
+def timed(bench: Bench, *arguments: str) -> tuple[float, str]:
+    """Run a command. Returns its seconds, start-up included, and its output."""
+    started = time.perf_counter()
+    environment = clean_environment(QUEUE_REDIS_URL=bench.url)
+    result = subprocess.run([QWP, *arguments], env=environment, capture_output=True, text=True)
+    if result.returncode:
+        raise BenchmarkError(f"qwp {' '.join(arguments)} failed:\n{result.stderr}")
+    return time.perf_counter() - started, result.stdout
+
+
+def delete(bench: Bench, kind: str) -> tuple[float, int]:
+    flags = f"--system-id={FLOODER}", "--yes", "--json"
+    seconds, printed = timed(bench, kind, "delete", "bench", *flags)
+    return seconds, json.loads(printed)["deleted"]
+
+
+def check(bench: Bench, flooded: int, pushed: int, deleted: int) -> None:
+    """The jobs that ran, then those that wait, must be all the others, once each and in order."""
+    timed(bench, "pause", "bench")
+    bench.wait(lambda: not bench.redis.llen("queue:bench:processing"), "the worker to be idle")
+    runs, times = bench.probe.runs, bench.probe.times
+    ran = [number for number in range(flooded) for _ in range(runs[number])]
+    ran.sort(key=lambda number: times[number])
+    waiting = [json.loads(job)["payload"]["n"] for job in bench.redis.lrange(PENDING, 0, -1)][::-1]
+
+    def others(numbers: Iterable[int]) -> list[int]:
+        return [number for number in numbers if number >= flooded or number % 2 == 0]
+
+    if others(ran) + waiting != others(range(pushed)):
+        raise BenchmarkError("a job was lost, repeated or reordered, or one of the flood was left")
+    if deleted != flooded // 2 - len({number for number in ran if number % 2}):
+        raise BenchmarkError(f"{deleted} is not the number of jobs that were deleted")
+
+
+def one_round(bench: Bench, size: int) -> Figures:
+    count = bench.scaled(size)
+    flood(bench, PENDING, count)
+    yield f"{size:,}: count by name and tenant (s)", timed(bench, *GROUP)[0]
+    yield f"{size:,}: find a job by its id (s)", timed(bench, "job", f"{count - 1:032x}")[0]
+    bench.start_qwp(more_flags=[f"--rate-limit=bench={RATE}/s"])
+    bench.wait_for_jobs(1)
+    producer = Producer(bench, count)
+    producer.start()
+    bench.redis.config_set("slowlog-log-slower-than", 1000)
+    bench.redis.config_set("slowlog-max-len", 1_000_000)
+    bench.redis.slowlog_reset()
+    try:
+        seconds, deleted = delete(bench, "pending")
+    finally:
+        producer.stopped.set()
+        producer.join()
+    longest = max((each["duration"] for each in bench.redis.slowlog_get(-1)), default=1000)
+    check(bench, count, producer.next, deleted)
+    yield f"{size:,}: delete (s)", seconds
+    yield f"{size:,}: jobs deleted", deleted
+    yield f"{size:,}: the longest script (ms)", longest / 1000
+
+
+def flooded_queue(bench: Bench) -> Figures:
+    """`qwp pending delete` takes every other job of a queue, at 190 bytes each, start-up included.
+
+    A worker and a producer each go on at 1,000 jobs a second. A run counts only if every other job
+    ran once or still waits, in order. For comparison, `qwp failed delete` takes the same jobs from
+    a list that is at rest, looking for each one by its position.
+    """
+    for _, size in product(bench.rounds, SIZES):
+        with bench.run():
+            yield from one_round(bench, size)
+    for size in SIZES:
+        with bench.run():
+            flood(bench, FAILED, bench.scaled(size))
+            yield f"{size:,}: delete from `failed` (s)", delete(bench, "failed")[0]
+
+
+SCENARIOS = {
+    "flood": Scenario(
+        "A flooded queue",
+        flooded_queue,
+        [
+            Target("half of 100,000", itemgetter("100,000: delete (s)"), "at most", 1.4, " s"),
+            Target("half of 1,000,000", itemgetter("1,000,000: delete (s)"), "at most", 57, " s"),
+            Target(
+                "the longest script",
+                itemgetter("1,000,000: the longest script (ms)"),
+                "at most",
+                100,
+                " ms",
+            ),
+        ],
+    )
+}
