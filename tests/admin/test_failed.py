@@ -1,15 +1,12 @@
 import json
-import os
-import pty
-import subprocess
 
 import pytest
 
 from qwp import job
 from qwp.admin import failures
 from tests.support.php_jobs import entry, fill, ids_in, jobs_in
+from tests.support.terminal import Terminal
 from tests.support.wait import wait_until
-from tests.support.worker import QWP, clean_environment
 
 
 @pytest.fixture
@@ -25,29 +22,6 @@ def three_failed_jobs(redis_server):
             entry("c", job="send_reminder", attempts=3),
         ],
     )
-
-
-def at_terminal(redis_server, *arguments, typed=""):
-    """Run qwp on a pseudo-terminal. Returns its exit code and all that it showed."""
-    terminal, process_end = pty.openpty()
-    environment = clean_environment(QUEUE_REDIS_URL=redis_server.url)
-    process = subprocess.Popen(
-        [QWP, *arguments],
-        env=environment,
-        stdin=process_end,
-        stdout=process_end,
-        stderr=process_end,
-    )
-    os.close(process_end)
-    os.write(terminal, typed.encode())
-    shown = b""
-    try:
-        while chunk := os.read(terminal, 4096):
-            shown += chunk
-    except OSError:  # how Linux says that the other end has closed
-        pass
-    os.close(terminal)
-    return process.wait(60), shown.decode()
 
 
 @pytest.mark.parametrize(
@@ -175,12 +149,12 @@ def test_deletes_are_counted(three_failed_jobs, qwp_cli, redis_server, store):
 
 def test_at_a_terminal_delete_asks_first_and_shows_progress(three_failed_jobs, redis_server):
     command = "failed", "delete", "emails", "--job=send_invoice"
-    code, shown = at_terminal(redis_server, *command, typed="n\n")
+    code, shown = Terminal(redis_server.url, *command).finish("n\n")
     assert code == 1
     assert "Delete 2 failed jobs of emails for good?" in shown
     assert ids_in(redis_server, "emails:failed") == ["a", "b", "c"]
 
-    code, shown = at_terminal(redis_server, *command, typed="y\n")
+    code, shown = Terminal(redis_server.url, *command).finish("y\n")
     assert code == 0
     assert "Deleting  [####################################]  3/3" in shown
     assert ids_in(redis_server, "emails:failed") == ["c"]

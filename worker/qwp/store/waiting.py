@@ -14,7 +14,7 @@ Action = Literal["delete", "run"]
 _MOST_DELETES = 1000
 # To overwrite a job, Redis hops over the list's nodes from the nearer end (see lua/lib/reader.lua).
 _NODE_BYTES = 8192
-_MOST_HOPS = 1_000_000
+_MOST_HOPS = 4_000_000
 
 
 class Waiting:

@@ -7,8 +7,8 @@ local TO_OLDER, from_oldest = import('lists')
 local NODE_BYTES, HOP_BYTES = 8192, 4
 
 -- Guarantee: It only reads. An entry's size is unknown until it has been read, so entries are read
---   singly near the ends. Thousands of entries in, where getting there costs more than reading,
---   up to 32 are read at once, if those so far were small.
+--   singly near the ends. Further in, where getting there costs more than reading, up to 32 are
+--   read at once, if those so far were small.
 -- Inputs:
 --   list: its key
 --   length: how many entries it has
@@ -20,7 +20,7 @@ local function reader(list, length)
     local cost = 0
     if position < first or position > last then
       local distance = math.min(position, length - position)
-      local more = largest and math.floor(math.min(distance / 4096, BYTE_BUDGET / 8 / largest, 31))
+      local more = largest and math.floor(math.min(distance / 1024, BYTE_BUDGET / 8 / largest, 31))
       local other = math.max(math.min(position + direction * (more or 0), length - 1), 0)
       first, last = math.min(position, other), math.max(position, other)
       local left, right = from_oldest(first), from_oldest(last)
