@@ -34,7 +34,7 @@ def test_the_kubectl_commands_do_what_the_pages_say(ns, tmp_path):
     ns.apply_pool("emails")
     terminal.run(block("docs/rollouts.md", "sh"))
     assert ns.status("emails")["readyRevision"] == ns.status("emails")["revision"]
-    assert "queueworkerpool" in terminal.run(block("docs/runbook.md", "sh"))
+    assert "queueworkerpool" in terminal.run(block("docs/runbook.md", "sh", "kubectl"))
 
     terminal.run(pin)
     wait_ready(ns, "emails", 3)  # `kubectl logs` fails on a pod that is coming or going

@@ -13,7 +13,7 @@ from qwp.store import Store
 from qwp.store.connection import RedisConnection
 from tests.support.php_jobs import entry, fill
 from tests.support.proxy import Proxy
-from tests.support.terminal import Terminal
+from tests.support.pseudo_terminal import PseudoTerminal
 from tests.support.wait import wait_until
 
 
@@ -59,10 +59,10 @@ def proxy(redis_server):
 def test_jobs_that_come_after_the_question_are_spared(jobs, redis_server):
     jobs.add(map(entry, "bcd"))
     command = jobs.kind, "delete", "emails", "--job=send_invoice"
-    assert Terminal(redis_server.url, *command).finish("n\n")[0] == 1
+    assert PseudoTerminal(redis_server.url, *command).finish("n\n")[0] == 1
     assert jobs.count() == 3
 
-    terminal = Terminal(redis_server.url, *command)
+    terminal = PseudoTerminal(redis_server.url, *command)
     terminal.wait_for(f"Delete 3 {jobs.kind} jobs of emails for good?")
     jobs.take_one()
     jobs.add(later := [entry("a"), entry("e")])
@@ -71,6 +71,17 @@ def test_jobs_that_come_after_the_question_are_spared(jobs, redis_server):
     assert (code, jobs.all()) == (0, later)
     assert f"Deleted 2 {jobs.kind} jobs of emails." in shown
     assert "1 job had moved meanwhile." in shown
+
+
+def test_reclaim_spares_a_job_that_php_starts_after_the_question(redis_server):
+    processing = Jobs(redis_server, "processing")
+    processing.add(map(entry, "ab"))
+    terminal = PseudoTerminal(redis_server.url, "reclaim", "emails")
+    terminal.wait_for("Requeue 2 jobs?")
+    processing.take_one()
+    processing.add(started := [entry("c")])
+    assert "Moved 1 job" in terminal.finish("y\n")[1]
+    assert processing.all() == started
 
 
 @pytest.mark.parametrize("lost", [1, 2], ids=["answered again", "never answered"])
@@ -102,7 +113,7 @@ def test_a_reply_that_is_lost(jobs, proxy, monkeypatch, lost):
 def test_a_delete_that_is_stopped_says_how_far_it_got(jobs, proxy, stop):
     jobs.add(map(entry, range(6000)))
     proxy.limit_bandwidth(4)
-    terminal = Terminal(proxy.url, jobs.kind, "delete", "emails", "--yes")
+    terminal = PseudoTerminal(proxy.url, jobs.kind, "delete", "emails", "--yes")
     wait_until(lambda: jobs.count() < 5000)
     terminal.process.send_signal(stop)
     code, shown = terminal.finish()

@@ -5,7 +5,7 @@ import pytest
 from qwp import job
 from qwp.admin import failures
 from tests.support.php_jobs import entry, fill, ids_in, jobs_in
-from tests.support.terminal import Terminal
+from tests.support.pseudo_terminal import PseudoTerminal
 from tests.support.wait import wait_until
 
 
@@ -149,12 +149,12 @@ def test_deletes_are_counted(three_failed_jobs, qwp_cli, redis_server, store):
 
 def test_at_a_terminal_delete_asks_first_and_shows_progress(three_failed_jobs, redis_server):
     command = "failed", "delete", "emails", "--job=send_invoice"
-    code, shown = Terminal(redis_server.url, *command).finish("n\n")
+    code, shown = PseudoTerminal(redis_server.url, *command).finish("n\n")
     assert code == 1
     assert "Delete 2 failed jobs of emails for good?" in shown
     assert ids_in(redis_server, "emails:failed") == ["a", "b", "c"]
 
-    code, shown = Terminal(redis_server.url, *command).finish("y\n")
+    code, shown = PseudoTerminal(redis_server.url, *command).finish("y\n")
     assert code == 0
     assert "Deleting  [####################################]  3/3" in shown
     assert ids_in(redis_server, "emails:failed") == ["c"]

@@ -8,7 +8,7 @@ from qwp.admin.search import Search
 from qwp.protocol import WorkerInfo, WorkerState
 from tests.support.php_jobs import entry, fill
 from tests.support.proxy import Proxy
-from tests.support.terminal import Terminal
+from tests.support.pseudo_terminal import PseudoTerminal
 
 
 def found(qwp_cli, *arguments):
@@ -108,7 +108,7 @@ def test_a_long_search_shows_its_progress_and_can_be_stopped(redis_server):
     fill(redis_server, "emails:pending", map(entry, range(50_000)))
     with Proxy(redis_server.port) as proxy:
         proxy.limit_bandwidth(4)
-        terminal = Terminal(proxy.url, "job", "49999")
+        terminal = PseudoTerminal(proxy.url, "job", "49999")
         terminal.wait_for(" 2000/50000")
         terminal.process.send_signal(signal.SIGINT)
         code, shown = terminal.finish()

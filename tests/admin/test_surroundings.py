@@ -17,6 +17,8 @@ COMMANDS = [
     "workers",
     "pause emails",
     "resume emails",
+    "pending delete emails --job=none",
+    "delayed run emails",
     "failed list emails",
     "failed retry emails --limit=1",
     "failed delete emails --yes",

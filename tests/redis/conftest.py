@@ -3,6 +3,11 @@ import contextlib
 import pytest
 
 import qwp
+from qwp.admin.failures import Filter
+from qwp.admin.outcome import Outcome
+from qwp.admin.waiting import Selection
+from qwp.config.settings import load
+from qwp.store import Store
 from tests.support.redis_server import RedisServer
 from tests.support.wait import free_port, wait_until
 
@@ -44,9 +49,21 @@ def connect(start_worker):
         client.close()
 
 
+def run_early_and_delete(client, settings):
+    client.push("waiting", "succeed", delay_seconds=900)
+    with contextlib.closing(Store(load(settings, environ={}))) as store:
+        for kind, action in ("delayed", "run"), ("pending", "delete"):
+            jobs, outcome = Selection(store, "waiting", kind, Filter()), Outcome(action, "waiting")
+            list(jobs.change(jobs.walk(), action, outcome, None))
+            assert outcome.done == 1
+
+
 @pytest.fixture
 def run_jobs_every_way(connect):
-    """Take jobs down every path: run, delay, retry, fail, requeue, exhaust. Returns the log."""
+    """Take jobs down every path: run, delay, retry, fail, requeue, exhaust, delete.
+
+    Returns the worker's log.
+    """
 
     def run(**settings):
         worker, client = connect(
@@ -61,6 +78,7 @@ def run_jobs_every_way(connect):
         assert (client.failed_total("q"), client.exhausted_total("q")) == (2, 1)
         assert worker.stop() == 0
         assert "cannot " not in worker.log
+        run_early_and_delete(client, settings)
         return worker.log
 
     return run

@@ -46,22 +46,26 @@ def reclaim(
     wanted = min(view.ownerless, limit or view.ownerless)
     moved = wanted if dry_run else 0
 
-    def steps() -> Iterator[int]:
+    def steps(among: set[int] | None) -> Iterator[int]:
         nonlocal moved
         # A pass can miss entries that shift as our own jobs end, so repeat until one finds none.
         before = None
         while before != moved:
             before = moved
-            for _ in store.ownerless.find(queue, wanted - moved, reclaim=True):
+            for _ in store.ownerless.find(queue, wanted - moved, reclaim=True, among=among):
                 moved += 1
                 yield 1
 
     if wanted and not dry_run:
+        chosen = None
         if not yes and is_interactive():
+            # A job that a PHP worker starts during the question is surely running: spare it.
+            found = [hash(data) for data in store.ownerless.find(queue, wanted)]
+            chosen, wanted = set(found), len(found)
             jobs = counted(wanted, "job")
             confirm(f"Any that a PHP worker is still running will run twice. Requeue {jobs}?")
             store.close()  # a proxy may have dropped the connection while we waited for the answer
-        run_with_progress(steps(), wanted, "Reclaiming")
+        run_with_progress(steps(chosen), wanted, "Reclaiming")
     if as_json:
         say_json({"queue": queue, "reclaimed": moved, "dry_run": dry_run})
     elif not wanted:

@@ -230,6 +230,7 @@ def _change(
     if asks and chosen:
         jobs = f"{counted(len(chosen), noun)} of {selection.queue}"
         confirm(f"Delete {jobs} for good?" if action == "delete" else f"Run {jobs} now?")
+        selection.store.close()  # a proxy may have dropped the connection during the question
     outcome = Outcome(action, selection.queue, noun, None if chosen is None else len(chosen))
     if not dry_run and outcome.asked != 0:
         with reporting_a_stop(outcome):

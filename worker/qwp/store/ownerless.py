@@ -5,7 +5,7 @@ script. So they are compared here, by hash, and the script checks only what has 
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from qwp.store.connection import RedisConnection
 from qwp.store.pages import PAGE, Pages
@@ -16,10 +16,13 @@ class Ownerless:
     def __init__(self, redis: RedisConnection) -> None:
         self._redis, self._workers = redis, Workers(redis)
 
-    def find(self, queue: str, limit: int, reclaim: bool = False) -> Iterator[bytes]:
+    def find(
+        self, queue: str, limit: int, reclaim: bool = False, among: Container[int] | None = None
+    ) -> Iterator[bytes]:
         """Up to `limit`, oldest first. With `reclaim`, each is now at the back of `pending`.
 
-        Some may be missed if older entries leave meanwhile.
+        `among` holds the hashes of the only ones wanted. Some may be missed if older entries leave
+        meanwhile.
         """
         pages, start = Pages(self._redis, queue, "processing"), 0
         owned: dict[str, int] = {}  # token -> the hash of its job
@@ -36,7 +39,8 @@ class Ownerless:
                 if passed[hash(entry.data)] < owners[hash(entry.data)]:
                     passed[hash(entry.data)] += 1
                     continue
-                candidates.append(entry.data)
+                if among is None or hash(entry.data) in among:
+                    candidates.append(entry.data)
                 if len(candidates) == limit:
                     break
             if not candidates:

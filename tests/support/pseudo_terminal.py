@@ -8,7 +8,7 @@ import subprocess
 from tests.support.worker import QWP, clean_environment
 
 
-class Terminal:
+class PseudoTerminal:
     def __init__(self, redis_url, *arguments):
         self._terminal, process_end = pty.openpty()
         self.shown = ""
