@@ -1,12 +1,18 @@
 """What the workers are doing and what holds a queue up, for the commands and the dashboard."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from qwp import job
+from qwp.admin.display import counted, duration
 from qwp.errors import InvalidJobError
 from qwp.protocol import QueueView, Snapshot, WorkerState, WorkerView
 from qwp.store import Store
+
+# Workers move a job to `pending` within a second of its time. One that is this late is stuck.
+_OVERDUE_SECONDS = 10
+_TAKING_JOBS = "idle", "busy"
 
 
 class RunningJob(NamedTuple):
@@ -15,7 +21,8 @@ class RunningJob(NamedTuple):
     job: str
     system_id: str | None
     attempt: int
-    seconds: float
+    seconds: float  # since it was reserved
+    orphaned: bool = False  # its worker is silent, so it is not known to be running
 
 
 # Queue -> token -> its job, as last read. A token's job never changes, so it is read only once.
@@ -35,7 +42,12 @@ def running_jobs(
             if running := before.get(owned.token) or _summary(queue, owned.data):
                 current[owned.token] = running
                 seconds = max(snapshot.now - owned.owner.reserved_at_ms / 1000, 0.0)
-                held[owned.owner.worker].append(running._replace(seconds=seconds))
+                # A worker that the snapshot lacks is long dead, or has started since.
+                worker = snapshot.workers.get(owned.owner.worker)
+                orphaned = not worker.live if worker else view.orphaned > 0
+                held[owned.owner.worker].append(
+                    running._replace(seconds=seconds, orphaned=orphaned)
+                )
         cache[queue] = current
     for jobs in held.values():
         jobs.sort(key=lambda running: -running.seconds)
@@ -66,17 +78,56 @@ def workers_in_order(snapshot: Snapshot) -> list[tuple[str, WorkerView]]:
 
 
 def serving(snapshot: Snapshot, queue: str) -> int:
-    """How many live workers take jobs from this queue."""
-    workers = snapshot.workers.values()
-    return sum(w.live and (not w.queues or queue in w.queues) for w in workers)
+    """How many live workers are meant for this queue, whether or not they take jobs now."""
+    return sum(status != "silent" for status in _statuses(snapshot, queue))
 
 
-def queue_notes(view: QueueView, workers: int) -> list[str]:
-    """A word or two for each thing that keeps jobs from running."""
+def _statuses(snapshot: Snapshot, queue: str | None) -> list[str]:
+    return [
+        worker_status(worker)
+        for worker in snapshot.workers.values()
+        if queue is None or not worker.queues or queue in worker.queues
+    ]
+
+
+def taking_jobs(snapshot: Snapshot, queue: str | None) -> int:
+    """How many workers take jobs from this queue; or, for None, from any."""
+    return sum(status in _TAKING_JOBS for status in _statuses(snapshot, queue))
+
+
+def unavailable(snapshot: Snapshot, queue: str | None) -> dict[str, int]:
+    """Status -> how many of the workers that are meant for the queue take no jobs now."""
+    return Counter(sorted(each for each in _statuses(snapshot, queue) if each not in _TAKING_JOBS))
+
+
+def is_overdue(view: QueueView) -> bool:
+    return view.overdue >= _OVERDUE_SECONDS
+
+
+def longest_wait(view: QueueView) -> float | None:
+    """How long any job, pending or delayed, has been ready to run. None if that is unknown."""
+    if view.error or view.oldest_wait is None:
+        return None
+    return max(view.oldest_wait, view.overdue)
+
+
+def lacks_worker(view: QueueView, workers: int) -> bool:
+    return bool(view.pending or view.due) and not workers and not view.paused
+
+
+def queue_notes(
+    view: QueueView, workers: int, others: Mapping[str, int] | None = None
+) -> list[str]:
+    """A few words for each thing that keeps jobs from running.
+
+    `workers` comes from `taking_jobs`, and `others` from `unavailable`.
+    """
     notes = {
         "broken": view.error,
         "paused": view.paused,
-        "no worker": (view.pending or view.due) and not workers and not view.paused,
+        "no worker": lacks_worker(view, workers),
+        **{f"{counted(n, 'worker')} {state}": not workers for state, n in (others or {}).items()},
+        f"overdue {duration(view.overdue)}": is_overdue(view),
         f"{view.orphaned:,} orphaned": view.orphaned,
         f"{view.ownerless:,} ownerless": view.ownerless,
     }

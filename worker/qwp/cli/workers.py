@@ -59,4 +59,5 @@ def _longest(jobs: list[activity.RunningJob]) -> str:
     if not jobs:
         return "-"
     first, more = jobs[0], f" and {len(jobs) - 1} more" if jobs[1:] else ""
-    return f"{clip(first.job, 60)} {clip(first.id, 64)} ({duration(first.seconds)}){more}"
+    state = "orphaned: " if first.orphaned else ""
+    return f"{state}{clip(first.job, 60)} {clip(first.id, 64)} ({duration(first.seconds)}){more}"
