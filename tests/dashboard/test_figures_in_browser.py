@@ -161,7 +161,9 @@ def test_a_dead_workers_job_is_orphaned_not_running(page, url, client, start_wor
     assert f"orphaned: wait {job_id}" in qwp_cli("workers").stdout
 
 
-def test_a_worker_that_takes_no_jobs_is_not_counted(page, url, client, store, redis_server):
+def test_a_worker_that_takes_no_jobs_is_not_counted(
+    page, url, client, store, redis_server, qwp_cli
+):
     statuses = "restarting", "draining", "standby", "starting"
     for status in statuses:
         client.push(status, "quick")
@@ -176,6 +178,7 @@ def test_a_worker_that_takes_no_jobs_is_not_counted(page, url, client, store, re
         )
         expect(cell(page, status, "Workers")).to_have_text("0")
     expect(cell(page, "served", "Workers")).to_have_text("1")
+    assert re.search(r" 0 +no worker, 1 worker restarting", qwp_cli("stats").stdout)
 
 
 def test_overdue_and_unknown_waits_are_shown_and_lead_to_the_jobs(

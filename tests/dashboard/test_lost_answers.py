@@ -146,7 +146,7 @@ def test_refusals_and_outages_are_not_called_done(page, start_dashboard, client,
     redis_server.stop()
     press(page, "Pause emails")
     notice(page).to_contain_text('It is unknown whether "Pause emails" was done')
-    expect(page.get_by_role("heading", name="Redis cannot be used")).to_be_visible()
+    expect(page.get_by_text("is unavailable").first).to_be_visible()  # a warning, if rows are held
     redis_server.start()
 
     page.reload()

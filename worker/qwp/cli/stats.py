@@ -90,7 +90,7 @@ def _as_text(store: Store, snapshot: Snapshot, before: Snapshot | None) -> str:
     rows, errors = [], []
     # Broken queues come last, next to their errors.
     for name, view in sorted(snapshot.queues.items(), key=lambda q: (bool(q[1].error), q[0])):
-        workers = activity.serving(snapshot, name)
+        workers = activity.taking_jobs(snapshot, name)
         counts = [getattr(view, count) for count in _COUNTS]
         figures = [*counts, _wait_as_text(view), view.processed_total]
         if before:
@@ -100,7 +100,8 @@ def _as_text(store: Store, snapshot: Snapshot, before: Snapshot | None) -> str:
         if view.error:
             figures = ["?"] * len(figures)
             errors.append(printable(f"{name}: {view.error}"))
-        rows.append([name, *figures, workers, ", ".join(activity.queue_notes(view, workers))])
+        notes = activity.queue_notes(view, workers, activity.unavailable(snapshot, name))
+        rows.append([name, *figures, workers, ", ".join(notes)])
     rate_header = ["per s"] if before else []
     headers = ["queue", *_COUNTS, "oldest", "processed", *rate_header, "workers", "notes"]
     return "\n".join([table(headers, rows), *errors])
