@@ -41,7 +41,7 @@ class Traffic:
 
     HANDLERS = """
         def fail(payload):
-            raise OSError(f"host {payload['n']} refused")
+            raise OSError(f"host {10_000 + payload['n']} refused")
 
         HANDLERS = {"quick": lambda payload: None, "fail": fail}
     """

@@ -111,7 +111,7 @@ def test_html_stays_text_from_failure_to_retry(page, url, client, start_worker, 
 
 def test_filter_by_cause_and_system_and_retry_all(page, url, redis_server, store):
     def failure(n):
-        error = f"OSError: host {n} refused" if n % 3 else "KeyError: 'to'"
+        error = f"OSError: host {1000 + n} refused" if n % 3 else "KeyError: 'to'"
         return entry(n, system_id=768 + n % 2, last_error=error)
 
     fill(redis_server, "emails:failed", map(failure, range(120)))
