@@ -133,3 +133,12 @@ def test_a_second_click_presses_nothing_that_the_first_brought(page, url, redis_
     notice(page).to_contain_text("send_invoice b")
     assert len(posts) == 2
     assert ids_in(redis_server, "emails:failed") == ["a"]
+
+
+def test_a_filter_can_be_applied_while_buttons_are_paused(page, url, redis_server, store):
+    fill(redis_server, "emails:failed", map(entry, "ab"))
+    open_failed(page, url, store)
+    page.get_by_label("Error text or job id").fill("b")
+    page.get_by_role("main").evaluate("main => main.ariaDisabled = 'true'")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="1 matching job")).to_be_visible()

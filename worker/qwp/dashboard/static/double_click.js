@@ -5,7 +5,7 @@ import { main } from "./page.js";
 const DOUBLE_CLICK = 500; // ms, the usual setting
 const pauses = new Map(); // how many are under way in each area
 
-// Buttons in `area` do nothing until `work` is over, and for a moment longer.
+// Buttons that change something in `area` do nothing until `work` is over, and a moment after.
 export async function pauseClicks(area = main, work = null) {
   const count = (change) => {
     pauses.set(area, (pauses.get(area) ?? 0) + change);
@@ -22,7 +22,8 @@ export async function pauseClicks(area = main, work = null) {
 function isUnintended({ target, detail: clicks }) {
   const paused = target.closest("[aria-disabled=true]");
   if (target.closest("dialog")) return clicks > 1 || (clicks === 1 && paused); // 0 is a key
-  return target.closest("main button") ? clicks > 1 || paused : clicks > 1 && paused;
+  const changes = target.closest("main button")?.form?.method === "post";
+  return changes ? clicks > 1 || paused : clicks > 1 && paused;
 }
 
 for (const type of ["mousedown", "click"]) {
