@@ -28,10 +28,10 @@ def test_ticks_stay_with_their_jobs_after_back(page, start_dashboard, redis_serv
     expect(page.locator("pre.traceback")).to_be_visible()
     traffic.wait_for_failures(2)
     page.go_back()
-    boxes = page.locator("tbody :checked")
-    expect(boxes).to_have_count(3)
-    labels = boxes.evaluate_all("all => all.map(box => box.ariaLabel)")
-    assert labels == [f"Select {job_id}" for job_id in ticked]
+    expect(page.get_by_text("3 selected")).to_be_visible()
+    boxes = listed(page).get_by_role("checkbox")
+    states = boxes.evaluate_all("all => all.map(box => [box.ariaLabel, box.checked])")
+    assert all(checked == (label.removeprefix("Select ") in ticked) for label, checked in states)
 
     before = set(ids_in(redis_server, "busy:failed"))
     press(page, "Delete selected")
@@ -63,6 +63,7 @@ def test_ticks_span_pages_but_not_lists(page, url, redis_server, store, traffic)
     press(page, "Clear the selection")
     expect(page.locator(":checked")).to_have_count(0)
 
+    fill(redis_server, "busy:failed", map(entry, range(30)))  # the oldest page's number changes
     page.get_by_role("link", name="Oldest").click()
     page.get_by_label("Select old0", exact=True).check()
     page.get_by_role("link", name="Exhausted").click()

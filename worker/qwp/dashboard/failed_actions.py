@@ -116,4 +116,4 @@ def _refuse(query: ListQuery, message: str) -> Response:
 
 
 def _back(query: ListQuery) -> str:
-    return query.link(page=request.args.get("page", type=int))
+    return query.link(page=request.args.get("page"))

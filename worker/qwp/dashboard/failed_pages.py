@@ -45,7 +45,9 @@ def listing() -> str | Response:
     listed = site.index.current(query.queue, query.kind)
     matching, reading = query.select(listed.rows)
     pages = max(math.ceil(len(matching) / _PAGE), 1)
-    page = min(max(request.args.get("page", 1, type=int), 1), pages)
+    # The last page has a name, since its number grows while jobs fail.
+    asked = pages if request.args.get("page") == "oldest" else request.args.get("page", 1, type=int)
+    page = min(max(asked, 1), pages)
     end = len(matching) - (page - 1) * _PAGE
     groups = failures.groups(matching)
     return render_template(
