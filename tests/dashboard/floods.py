@@ -6,6 +6,7 @@ import time
 from playwright.sync_api import expect
 
 from tests.support.php_jobs import entry, fill
+from tests.support.wait import wait_until
 
 HTML = '"><img src=x onerror=alert(1)><script>alert(2)</script><b>bold</b>'
 FLOOD = 60_000  # 10 MB: at the slow speed, 40 s to read
@@ -40,6 +41,11 @@ def progress(page):
     return expect(page.get_by_role("region", name="Progress"))
 
 
+def said(page):
+    """What an action did: in a notice, or on the action's own page if it took long."""
+    return expect(page.locator("body"))
+
+
 def heading(page, name):
     return expect(page.get_by_role("heading", name=name, exact=True))
 
@@ -53,3 +59,9 @@ def cells(page, table):
 def logged(dashboard, action):
     lines = [json.loads(line) for line in dashboard.log.splitlines() if line.startswith("{")]
     return [line for line in lines if line.get("action") == action]
+
+
+def end_of_delete(dashboard):
+    """The one line of the log that says what a delete did."""
+    [end] = wait_until(lambda: [e for e in logged(dashboard, "delete-waiting") if "count" in e])
+    return end

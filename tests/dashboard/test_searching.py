@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.browsing import button, listed, notice, press, row, wait_for_refreshes
+from tests.dashboard.browsing import button, listed, press, row, wait_for_refreshes
 from tests.dashboard.floods import (
     FLOOD,
     HTML,
@@ -14,6 +14,7 @@ from tests.dashboard.floods import (
     flood,
     heading,
     progress,
+    said,
     slow_down,
     speed_up,
     start_behind,
@@ -63,13 +64,18 @@ def test_an_id_is_found_in_every_state_with_the_buttons_that_fit(
     the_job(page).to_contain_text("In emails: behind 1 job")
     the_job(page).to_contain_text("<script>alert(2)</script>")
     expect(button(page, "Run Pending-1 now")).to_have_count(0)
+    address = page.url
     press(page, "Delete Pending-1", confirm=True)
-    notice(page).to_have_text("Deleted 1 pending job of emails: send_invoice Pending-1.")
+    said(page).to_contain_text("Deleted 1 pending job of emails: send_invoice Pending-1.")
+    page.goto(address)
     the_job(page).to_contain_text("deleted since")
 
     search(page, "delayed-1")
-    the_job(page).to_contain_text("due in 59m")
+    the_job(page).to_contain_text("In emails: due in")
+    address = page.url
     press(page, "Run delayed-1 now")
+    said(page).to_contain_text("Queued 1 delayed job of emails to run now")
+    page.goto(address)
     the_job(page).to_contain_text("queued since")
     assert ids_in(redis_server, "emails:pending") == ["first", "delayed-1"]
     page.get_by_role("link", name="Search again").click()
@@ -115,7 +121,7 @@ def test_an_id_that_starts_others_and_a_start_that_several_share(page, url, redi
 
     search(page, "jo")
     heading(page, "30 jobs whose id starts with this").to_be_visible()
-    expect(page.get_by_text("25 of them. Give more of the id.")).to_be_visible()
+    expect(page.get_by_text("The first 25 that were found. Give more of the id.")).to_be_visible()
     # The job fails before its row is clicked.
     redis_server.client.rpop("queue:emails:pending")
     fill(redis_server, "emails:failed", [entry("job1", last_error="late")])

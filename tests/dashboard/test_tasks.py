@@ -1,15 +1,18 @@
 """The limits on the dashboard's background tasks."""
 
+import html
+import re
 import threading
 import time
 
 import pytest
 
-from qwp.dashboard.count_task import CountTask
+from qwp.dashboard import waiting_pages
+from qwp.dashboard.app import create_app
 from qwp.dashboard.pasted import unwrapped
+from qwp.dashboard.site import Site
 from qwp.dashboard.tasks import BULK_CHANGES, READS, BusyError, Task, Tasks
-from qwp.dashboard.waiting_query import WaitingQuery
-from tests.support.php_jobs import entry, fill
+from tests.support.php_jobs import entry, fill, ids_in
 from tests.support.wait import wait_until
 
 
@@ -45,7 +48,7 @@ def test_a_read_that_nobody_looks_at_stops_and_a_change_goes_on(tasks):
 
 def test_a_full_lane_refuses_and_leaves_the_others_free(tasks):
     first, _ = (start(tasks, Endless(BULK_CHANGES)) for _ in range(2))
-    with pytest.raises(BusyError, match="busy with 2 other actions on many jobs"):
+    with pytest.raises(BusyError, match="limit for actions on many jobs: 2 at a time"):
         tasks.start(Endless(BULK_CHANGES))
     assert start(tasks, Endless()).running
     first.stop()
@@ -92,11 +95,22 @@ def test_large_counts_are_forgotten_sooner(tasks):
     assert tasks.all(Task) == counts[:1:-1]
 
 
-def test_a_count_keeps_only_so_many_jobs_but_counts_them_all(redis_server, store):
+def test_an_action_takes_only_the_jobs_that_a_count_could_keep(redis_server, settings, monkeypatch):
+    monkeypatch.setattr(waiting_pages, "MOST_CHOSEN", 2100)
     fill(redis_server, "emails:pending", map(entry, range(2500)))
-    count = CountTask(store, WaitingQuery("emails", "pending"), most_chosen=2100)
-    count.run()
-    assert (count.counts.jobs, count.left, len(count.sightings)) == (2500, 2100, 25)
+    site = Site(settings, password="", read_only=False)
+    visitor = create_app(site).test_client()
+    address = visitor.get("/waiting?queue=emails").location[1:]
+    assert site.tasks.all(Task)[0].wait(60)
+    page = visitor.get(address).text
+    for words in "2,500 jobs", "One action takes 2,100 at most.", "Delete the first 2,100":
+        assert words in page
+
+    action, token = re.search(r'action="\.(/delete-waiting.*?)".*?value="(.*?)"', page).groups()
+    visitor.post(html.unescape(action), data={"csrf": token})
+    assert site.tasks.all(Task)[0].wait(60)
+    assert ids_in(redis_server, "emails:pending") == [str(n) for n in range(2100, 2500)]
+    site.store.close()
 
 
 @pytest.mark.parametrize(

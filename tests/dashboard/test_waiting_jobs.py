@@ -12,10 +12,12 @@ from tests.dashboard.floods import (
     HTML,
     cells,
     delay,
+    end_of_delete,
     flood,
     heading,
     logged,
     progress,
+    said,
     slow_down,
     speed_up,
     start_behind,
@@ -31,11 +33,6 @@ JUNK = FLOOD // 2
 def proxy(redis_server):
     with Proxy(redis_server.port) as proxy:
         yield proxy
-
-
-def said(page):
-    """What an action did: in a notice, or on the action's own page if it took long."""
-    return expect(page.locator("body"))
 
 
 def request_of(page, name):
@@ -86,7 +83,7 @@ def test_delete_takes_the_jobs_that_were_counted_and_no_later_ones(
     said(page).to_contain_text("Deleted 20 pending jobs of emails.")
     assert ids_in(redis_server, "emails:pending") == [*map(str, range(0, 31, 3)), "late"]
 
-    start, *_, end = logged(dashboard, "delete-waiting")
+    start, end = logged(dashboard, "delete-waiting")[0], end_of_delete(dashboard)
     assert "count" not in start
     assert (start["queue"], start["kind"], start["asked"]) == ("emails", "pending", 20)
     assert (end["task"], end["client"], end["count"]) == (start["task"], "127.0.0.1", 20)
@@ -240,7 +237,7 @@ def test_a_long_delete_goes_on_unwatched_and_is_found_again(
     dashboard = start_long_delete(page, start_dashboard, proxy, redis_server, store)
     page.goto("about:blank")
     speed_up(proxy)
-    wait_until(lambda: logged(dashboard, "delete-waiting")[-1].get("count") == JUNK)
+    assert end_of_delete(dashboard)["count"] == JUNK
     assert ids_in(redis_server, "emails:pending") == [str(n) for n in range(1, FLOOD, 2)]
     page.goto(f"{dashboard.url}waiting?queue=emails")
     page.get_by_role("list", name="Actions").get_by_role("link").click()
@@ -256,7 +253,7 @@ def test_a_long_delete_can_be_stopped(page, start_dashboard, proxy, redis_server
     result.to_contain_text(f"Deleted {deleted(redis_server):,} pending jobs of emails. The rest")
     assert deleted(redis_server) < JUNK
     wait_until(lambda: logged(dashboard, "stop-action"))
-    assert logged(dashboard, "delete-waiting")[-1]["count"] == deleted(redis_server)
+    assert end_of_delete(dashboard)["count"] == deleted(redis_server)
 
 
 def test_redis_is_cut_during_a_delete(page, start_dashboard, proxy, redis_server, store):
@@ -264,7 +261,7 @@ def test_redis_is_cut_during_a_delete(page, start_dashboard, proxy, redis_server
     proxy.drop_replies(1.0)
     result = expect(page.get_by_role("region", name="Result"))
     result.to_contain_text(re.compile("Stopped before the end.*is unavailable"))
-    end = wait_until(lambda: [e for e in logged(dashboard, "delete-waiting") if "count" in e])[0]
+    end = end_of_delete(dashboard)
     result.to_contain_text(f"Deleted {end['count']:,} pending jobs")
     assert end["count"] <= deleted(redis_server) <= end["count"] + end["in_doubt"]
 
@@ -289,6 +286,6 @@ def test_sigterm_during_a_delete_is_logged(
         proxy.go_silent()
     dashboard.process.terminate()
     assert dashboard.process.wait(60) == 0
-    [end] = [line for line in logged(dashboard, "delete-waiting") if "count" in line]
+    end = end_of_delete(dashboard)
     assert "Stopped before the end." in end["message"]
     assert 0 < end["count"] <= deleted(redis_server) <= end["count"] + end["in_doubt"]

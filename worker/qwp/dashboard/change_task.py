@@ -10,7 +10,7 @@ from qwp.admin.display import clip, counted
 from qwp.admin.outcome import Outcome
 from qwp.admin.waiting import Selection
 from qwp.dashboard.notices import Tone
-from qwp.dashboard.tasks import BULK_CHANGES, SINGLE_CHANGES, Task
+from qwp.dashboard.tasks import BULK_CHANGES, HUGE, HUGE_CHANGES, SINGLE_CHANGES, Task
 from qwp.store.waiting import Action
 
 log = logging.getLogger("qwp")
@@ -32,7 +32,8 @@ class ChangeTask(Task):
         self, selection: Selection, action: Action, chosen: Chosen, origin: Origin
     ) -> None:
         super().__init__()
-        self.lane = SINGLE_CHANGES if origin.job else BULK_CHANGES
+        many = HUGE_CHANGES if len(chosen) > HUGE else BULK_CHANGES
+        self.lane = SINGLE_CHANGES if origin.job else many
         self.queue, self.kind, self.action = selection.queue, selection.kind, action
         self.origin = origin
         self.outcome = Outcome(action, clip(self.queue, 120), f"{self.kind} job", selection.limit)

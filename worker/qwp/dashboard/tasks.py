@@ -30,9 +30,10 @@ class Lane(NamedTuple):
 
 
 READS = Lane("searches and counts", most_running=3, most_kept=40, unwatched_seconds=30)
-# Changing a million jobs takes about 100 MB.
-BULK_CHANGES = Lane("actions on many jobs", most_running=2, most_kept=100)
 SINGLE_CHANGES = Lane("actions on single jobs", most_running=4, most_kept=100)
+BULK_CHANGES = Lane("actions on many jobs", most_running=2, most_kept=100)
+HUGE = 100_000  # jobs. Changing a million takes about 100 MB.
+HUGE_CHANGES = Lane(f"actions on over {HUGE:,} jobs", most_running=1, most_kept=100)
 
 
 class BusyError(Exception):
@@ -185,7 +186,9 @@ def _make_way(lane: Lane, running: list[Task]) -> None:
         if going_on[-1].unwatched_for() > _GIVE_WAY_AFTER:
             going_on[-1].stop("unwatched")
             return
-    raise BusyError(f"The dashboard is busy with {len(running)} other {lane.name}.")
+    raise BusyError(
+        f"The dashboard is at its limit for {lane.name}: {lane.most_running} at a time."
+    )
 
 
 def _surplus(lane: Lane, ended: list[Task]) -> Iterator[Task]:

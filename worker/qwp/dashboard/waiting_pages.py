@@ -10,12 +10,11 @@ from werkzeug import Response
 from qwp.admin.waiting import GROUP_NAME_LENGTH
 from qwp.dashboard import read_pages
 from qwp.dashboard.change_task import ChangeTask
+from qwp.dashboard.controls import queue_exists
 from qwp.dashboard.count_task import GROUPS_KEPT, MOST_CHOSEN, MOST_GROUPS, CountTask
 from qwp.dashboard.site import current_site
-from qwp.dashboard.tasks import BULK_CHANGES
 from qwp.dashboard.waiting_query import WaitingQuery
 from qwp.errors import RedisError
-from qwp.protocol import QueueView
 
 blueprint = flask.Blueprint("waiting", __name__)
 
@@ -55,7 +54,7 @@ def listing() -> str | Response:
 def _check_queue(name: str) -> None:
     store = current_site().store
     view = store.snapshot([name]).queues[name]
-    if view == QueueView() and name not in store.queues.known():
+    if not queue_exists(store, name, view):
         flask.abort(404, f"There is no queue named {name}.")
     if view.error:
         flask.abort(409, f"This queue cannot be read. {view.error}")
@@ -65,5 +64,5 @@ def _changes(query: WaitingQuery) -> list[ChangeTask]:
     """The list's latest actions on many jobs, and any action that is still running."""
     tasks = current_site().tasks.all(ChangeTask)
     here = [each for each in tasks if (each.queue, each.kind) == (query.queue, query.kind)]
-    latest = [each for each in here if each.lane == BULK_CHANGES][:_CHANGES]
+    latest = [each for each in here if not each.origin.job][:_CHANGES]
     return [each for each in here if each.running or each in latest]
