@@ -25,11 +25,13 @@ STATUS_WORDINGS = [
     "ApiError: HTTP/1.1 {}",
     "ApiError: http_{}",
     "ApiError: upstream:{}",
+    "ApiError: HTTP {} not found",
 ]
 APART = [
     *((wording, "503", "402") for wording in STATUS_WORDINGS),
     ("ModuleNotFoundError: No module named '{}'", "boto3", "psycopg2"),
     ("ModuleNotFoundError: No module named '{}'", "urllib3", "urllib2"),
+    ("ApiError: Twilio {}: refused", "21211", "21610"),
     ("{}: refused", "S3Error", "EC2Error"),
     ("RuntimeError: raised {}", "S3UploadFailedError", "S3DownloadFailedError"),
     ("PDOException: SQLSTATE[{}]: refused", "23000", "40001"),
@@ -92,6 +94,7 @@ TOGETHER = [
     ("CardError: Request {}: Your card was declined.", "req_Zx81KqPwLm3Tya", "req_abcDEFghiJKLmn"),
     ("InvalidRequestError: No such customer: '{}'", "cus_NffrFeUfNV2Hib", "cus_9s6XKzkNRiz8i3"),
     ("IntegrityError: (1062, \"Duplicate entry '{}' for key 'PRIMARY'\")", "7", "503", "12-7"),
+    ("ValueError: unknown barcode {}", "4006381333931", "4006381333932"),
     ("ValueError: expected 3 columns, got {}", "4", "17"),
     ("ValueError: the query returned {} rows", "2", "500", "1,204"),
     ("ValueError: the amount {} is too low", "0.5", "12.99", "3"),

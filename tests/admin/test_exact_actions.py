@@ -11,6 +11,7 @@ from qwp.config.settings import load
 from qwp.errors import RedisUnavailableError
 from qwp.store import Store
 from qwp.store.connection import RedisConnection
+from tests.support.choosing import choose
 from tests.support.php_jobs import entry, fill
 from tests.support.proxy import Proxy
 from tests.support.pseudo_terminal import PseudoTerminal
@@ -42,7 +43,7 @@ class Jobs:
         if self.kind == "failed":
             return Sweep("failed", "delete", lambda _: True, outcome).run(store)
         selection = Selection(store, "emails", self.kind, Filter())
-        return selection.change(selection.walk(), "delete", outcome, None)
+        return selection.change(selection.walk(), "delete", outcome, choose(selection))
 
 
 @pytest.fixture(params=["pending", "delayed", "failed"])
@@ -112,7 +113,7 @@ def test_a_reply_that_is_lost(jobs, proxy, monkeypatch, lost):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_delete_that_is_stopped_says_how_far_it_got(jobs, proxy, stop):
     jobs.add(map(entry, range(6000)))
-    proxy.limit_bandwidth(4)
+    proxy.limit_bandwidth(8)
     terminal = PseudoTerminal(proxy.url, jobs.kind, "delete", "emails", "--yes")
     wait_until(lambda: jobs.count() < 5000)
     terminal.process.send_signal(stop)

@@ -103,6 +103,18 @@ def test_a_job_that_moves_during_the_search_is_found_once(redis_server, store):
     fill(redis_server, "q:pending", [entry("other")])
     assert sightings(retry) == ["delayed"]
 
+    redis.delete("queue:q:delayed")
+    fill(redis_server, "q:processing", [job])
+    assert sightings(lambda: redis.lmove(*reversed(start), "LEFT", "RIGHT")) == ["pending"]
+
+
+def test_copies_and_unreadable_entries_are_found(qwp_cli, redis_server):
+    job = entry("0123abcd")
+    fill(redis_server, "q:pending", [job])
+    fill(redis_server, "q:failed", [job, entry("4567abcd")[:-9]])
+    assert [each["state"] for each in found(qwp_cli, "0123abcd")] == ["pending", "failed"]
+    assert "An entry is failed in q: unreadable job" in qwp_cli("job", "4567abcd").stdout
+
 
 def test_a_long_search_shows_its_progress_and_can_be_stopped(redis_server):
     fill(redis_server, "emails:pending", map(entry, range(50_000)))

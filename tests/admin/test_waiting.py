@@ -1,13 +1,16 @@
 """`qwp pending` and `qwp delayed`."""
 
 import json
+import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
 from tests.support.harness import harness
 from tests.support.php_jobs import entry, fill, ids_in
 from tests.support.wait import wait_until
+from tests.support.worker import QWP
 
 __all__ = ["harness"]
 
@@ -157,3 +160,21 @@ def test_a_flood_is_deleted_under_a_running_worker(qwp_cli, harness, redis_serve
     assert ran == sorted(set(ran))
     assert [n for n in ran if n % 10 == 0] == list(range(0, 20_000, 10))
     assert json.loads(printed)["deleted"] == harness.view().deleted_total == 20_000 - len(ran)
+
+
+def test_a_delay_written_as_the_score_is_not_a_wait_of_decades(qwp_cli, redis_server, store):
+    redis_server.client.zadd("queue:emails:delayed", {entry("a"): 60})
+    assert store.snapshot(["emails"]).queues["emails"].overdue == 0
+    assert "its score, 60, is no time" in qwp_cli("job", "a").stdout
+    store.queues.promote(["emails"])
+    assert store.snapshot(["emails"]).queues["emails"].oldest_wait < 3600
+
+
+def test_a_backup_to_a_full_disk_says_so(redis_server):
+    fill(redis_server, "emails:pending", [entry("a")])
+    command = QWP, "pending", "list", "emails", "--json", f"--redis-url={redis_server.url}"
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert result.returncode != 0
+    assert "the disk is full" in result.stderr
+    assert "Traceback" not in result.stderr

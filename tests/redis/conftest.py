@@ -8,6 +8,7 @@ from qwp.admin.outcome import Outcome
 from qwp.admin.waiting import Selection
 from qwp.config.settings import load
 from qwp.store import Store
+from tests.support.choosing import choose
 from tests.support.redis_server import RedisServer
 from tests.support.wait import free_port, wait_until
 
@@ -54,7 +55,7 @@ def run_early_and_delete(client, settings):
     with contextlib.closing(Store(load(settings, environ={}))) as store:
         for kind, action in ("delayed", "run"), ("pending", "delete"):
             jobs, outcome = Selection(store, "waiting", kind, Filter()), Outcome(action, "waiting")
-            list(jobs.change(jobs.walk(), action, outcome, None))
+            list(jobs.change(jobs.walk(), action, outcome, choose(jobs)))
             assert outcome.done == 1
 
 

@@ -11,6 +11,7 @@ from qwp.admin.waiting import Selection
 from qwp.config.settings import load
 from qwp.store import Store, waiting, walk
 from tests.support.calls import BUDGET, MIB
+from tests.support.choosing import choose
 from tests.support.php_jobs import entry
 
 KEY = "queue:emails:pending"
@@ -38,9 +39,9 @@ class Pending:
     def entries(self):
         return self.redis.lrange(KEY, 0, -1)[:: -1 if self._left else 1]
 
-    def deleting(self, chosen=None, limit=None):
-        selection = Selection(self.store, "emails", "pending", Filter(system_id="junk"), limit)
-        outcome = Outcome("delete", "emails")
+    def deleting(self, chosen=None):
+        selection = Selection(self.store, "emails", "pending", Filter(system_id="junk"))
+        outcome, chosen = Outcome("delete", "emails"), chosen or choose(selection)
         return outcome, selection.change(selection.walk(), "delete", outcome, chosen)
 
     def _write(self, left, entries):
@@ -75,7 +76,7 @@ class Others:
 
     def __init__(self, pending, seed):
         self._pending, self._random = pending, random.Random(seed)
-        self.running, self.gone, self.later, self.reordered = [], [], [], set()
+        self.running, self.gone, self.later, self.held = [], [], [], []
 
     def act(self):
         pending, chance = self._pending, self._random
@@ -84,6 +85,10 @@ class Others:
         if chance.random() < 0.1:
             pending.put_back(self.running)
             self.running = []
+        if chance.random() < 0.1:  # what a worker has held since before we began
+            held = jobs(-2 * (len(self.held) + n + 1) for n in range(chance.choice([3, 250])))
+            pending.put_back(held)
+            self.held[:0] = held
         arrivals = jobs(10_000 + len(self.later) + n for n in range(chance.choice([0, 2, 50])))
         pending.push(arrivals)
         self.later += arrivals
@@ -107,7 +112,6 @@ def test_a_walk_meets_each_job_that_stays_once_and_in_order(pending, short_calls
     assert len(stayed) > 1000
     assert [data for data in met if data in stayed] == [data for data in initial if data in stayed]
     assert len(set(met)) == len(met)
-    assert set(met) <= set(initial) or initial[-1] in others.gone
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -122,7 +126,7 @@ def test_a_delete_takes_every_match_and_leaves_the_rest_in_order(pending, short_
         others.act()
 
     left_otherwise = {*others.gone, *others.running}
-    spared = [data for data in initial if not is_junk(data)] + others.later
+    spared = others.held + [data for data in initial if not is_junk(data)] + others.later
     assert pending.entries() == [data for data in spared if data not in left_otherwise]
     assert outcome.done == sum(is_junk(d) and d not in left_otherwise for d in initial) > 500
     assert pending.store.snapshot(["emails"]).queues["emails"].deleted_total == outcome.done
@@ -144,6 +148,17 @@ def test_jobs_that_arrive_are_spared_when_a_worker_takes_some_that_were_read(pen
     list(steps)
 
     assert (outcome.done, pending.entries()) == (40, initial[20::2] + later)
+
+
+def test_a_walk_ends_although_producers_outrun_it(pending, short_calls, monkeypatch):
+    monkeypatch.setattr(walk, "_MOST_PUT_BACK", 100)
+    pending.push(initial := jobs(range(300)))
+    met = []
+    for page in pending.store.walk("emails", "pending"):
+        met += [each.data for each in page]
+        pending.push(jobs(range(10 * len(met), 10 * len(met) + 200)))
+        assert len(met) < 1000
+    assert met[:300] == initial
 
 
 def test_jobs_put_back_at_the_front_do_not_hide_the_last_ones(pending):

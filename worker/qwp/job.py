@@ -73,13 +73,13 @@ def decode(data: bytes, queue: str) -> Job:
     try:
         raw = _decode(data)
     except RecursionError:
-        raise InvalidJobError(_TOO_DEEP) from None
+        raise InvalidJobError(f"unreadable job: {_TOO_DEEP}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InvalidJobError(_why_unreadable(data, f"it is not valid JSON ({error})")) from None
     if type(raw) is not dict:
         raise InvalidJobError(_why_unreadable(data, "it is not a JSON object"))
     if len(data) > 2 * MAX_DEPTH and _many_brackets(data) and _too_deep(raw):
-        raise InvalidJobError(_TOO_DEEP)
+        raise InvalidJobError(f"unreadable job: {_TOO_DEEP}")
     get = raw.get
     name, payload, created_at = get("job"), get("payload"), get("created_at")
     if type(name) is not str:

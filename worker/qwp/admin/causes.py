@@ -45,7 +45,8 @@ _LAST_WORD_REVERSED = re.compile(r"""[\s:=\[("'`/#_-]{0,5}([A-Za-z]*)""")
 
 # What the word before a number says that it is.
 _CODE_WORD = re.compile(
-    r".*(?:code|status|errno|error|exception|state|version)|err|exit|exited|signal|rc|result"
+    r"(?!(?:bar|zip|post|qr)code).*(?:code|status|errno|error|exception|state|version)"
+    r"|err|exit|exited|signal|rc|result"
     r"|returned|answered|replied|responded|response|https?|smtp|tls|ssl|php|python"
     r"|iso|rfc|cp|windows|sha|aes|rsa|utf"
 )
@@ -54,11 +55,10 @@ _ID_WORD = re.compile(
     r"|user|customer|account|tenant|system|order|ord|invoice|inv|payment|product|sku|ref|ticket"
     r"|job|task|batch|chunk|page|attempt|worker|process|thread|transaction|document|report|file"
 )
-# After a count or an id.
+# After a count.
 _UNIT = re.compile(
     r"%| (?:ms|s|[kKMGT]i?B|(?:milli)?seconds?|secs?|minutes?|hours?|days?|bytes?|characters?"
-    r"|rows?|items?|records?|jobs?|files?|times|attempts?|retries|requests|results|errors"
-    r"|not found|does not exist)\b"
+    r"|rows?|items?|records?|jobs?|files?|times|attempts?|retries|requests|results|errors)\b"
 )
 # Where a code stands with no word to say so: `(1062, "...`, `[2002]` or `: 1213 Deadlock`.
 _BRACKETED_CODE = re.compile(r"""(?<![\w=])[(\[]['"]?-?\d{1,5}['"]?(?:[)\]:]|, (?!\d))""")
@@ -106,6 +106,8 @@ def _number_varies(number: str, before: str, after: str) -> bool:
     word = _last_word(before)
     if _CODE_WORD.fullmatch(word.lower()):
         return False
+    if after.startswith((" not found", " does not exist")):
+        return True
     if len(number) > 5 or _ID_WORD.fullmatch(word.lower()) or word.endswith(("Id", "ID")):
         return True
     if before.endswith("/"):
@@ -116,6 +118,8 @@ def _number_varies(number: str, before: str, after: str) -> bool:
     if number in _STATUSES or before.endswith(("exited with ", "failed with ")):
         return False
     if (not before or before.endswith(": ")) and _LEADING_CODE.match(number + after):
+        return False
+    if before == f"{word} " and word.istitle() and after.startswith(": "):  # Twilio 21211: ...
         return False
     opening = len(before.rstrip("'\"-")) - 1
     return not (opening >= 0 and _BRACKETED_CODE.match(before + number + after, opening))

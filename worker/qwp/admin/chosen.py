@@ -6,7 +6,11 @@ from collections.abc import Callable
 
 
 class Chosen:
-    """Jobs by a hash of their bytes, since an id may be missing or repeated. 8 bytes for each."""
+    """Jobs by a hash of their bytes, since an id may be missing or repeated. 8 bytes for each.
+
+    Python's hash has 64 bits and a random key. Among a million jobs, the chance that one is taken
+    for another is under one in ten million.
+    """
 
     def __init__(self) -> None:
         self._hashes = array("q")

@@ -1,6 +1,7 @@
 """Finding jobs in every queue and every state."""
 
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from qwp.admin import waiting
@@ -8,6 +9,7 @@ from qwp.admin.display import clip, counted, duration, timestamp
 from qwp.admin.waiting import Summary
 from qwp.protocol import QueueView, Snapshot
 from qwp.store import Store
+from qwp.store.oldest_wait import EARLIEST
 from qwp.store.pages import Entry, Kind
 
 State = Literal["pending", "delayed", "running", "processing", "failed", "exhausted"]
@@ -15,6 +17,10 @@ Match = Literal["id", "start of id", "job", "system_id"]
 
 # In the order in which a job passes through them, so that one that moves on is found further on.
 _KINDS: tuple[Kind, ...] = ("delayed", "pending", "processing", "failed", "exhausted")
+
+# Where a job can go with its bytes unchanged.
+_NEXT = {"delayed": ("pending", "processing"), "pending": ("processing",), "failed": ("exhausted",)}
+_SHORTEST_ID = 8  # characters; shorter text is in an unreadable entry by chance
 
 
 class Found(NamedTuple):
@@ -63,6 +69,7 @@ class Search:
         self, store: Store, queues: Sequence[str], text: str, only_ids: bool = False
     ) -> None:
         self._store, self._needle = store, waiting.bytes_of(text).lower()
+        self._id = text.encode(errors="replace")
         self._match = by_id(text) if only_ids else by_anything(text)
         self._views = store.snapshot(queues).queues if queues else {}
         self.read, self.total = 0, sum(map(_size, self._views.values()))
@@ -76,9 +83,9 @@ class Search:
             yield found
         if any_found or not self._views:
             return
-        # A job that was retried meanwhile has gone back to a list that we had already read.
+        # A job that was retried or put back meanwhile may have gone to where we had already read.
         now = self._store.snapshot(list(self._views)).queues
-        busy = {name: view for name, view in now.items() if _has_retried(self._views[name], view)}
+        busy = {name: view for name, view in now.items() if _was_in_use(self._views[name], view)}
         self.total += sum(map(_size, busy.values()))
         yield from self._search(busy)
 
@@ -97,17 +104,17 @@ class Search:
                 summary = waiting.read(entry.data)
                 if match := self._match(summary):
                     yield Found(queue, kind, entry, summary, match)
+                elif not summary.job and len(self._id) >= _SHORTEST_ID and self._id in entry.data:
+                    yield Found(queue, kind, entry, summary, "start of id")
 
 
 def _size(view: QueueView) -> int:
     return view.delayed + view.pending + view.processing + view.failed + view.exhausted
 
 
-def _has_retried(before: QueueView, after: QueueView) -> bool:
-    """Whether a job may have gone back, from `processing` or from a list of failures."""
-    ended = after.failed_total - before.failed_total
-    fewer_failures = after.failed + after.exhausted < before.failed + before.exhausted + ended
-    return after.moved_on != before.moved_on or fewer_failures or after.orphaned < before.orphaned
+def _was_in_use(before: QueueView, after: QueueView) -> bool:
+    counts = attrgetter("failed", "exhausted", "processed_total", "failed_total", "moved_on")
+    return bool(before.processing or after.processing) or counts(before) != counts(after)
 
 
 def whereabouts(store: Store, snapshot: Snapshot, found: Sequence[Found]) -> list[Whereabouts]:
@@ -135,9 +142,13 @@ def whereabouts(store: Store, snapshot: Snapshot, found: Sequence[Found]) -> lis
 
 
 def latest(found: Sequence[Found]) -> list[Found]:
-    """Leaves out the earlier sighting of a job that was started, or promoted, during the search."""
-    last_list = {(each.queue, each.entry.data): each.kind for each in found}
-    return [each for each in found if last_list[each.queue, each.entry.data] == each.kind]
+    """Leaves out the earlier sighting of a job that moved on during the search."""
+    seen = {(each.queue, each.entry.data, each.kind) for each in found}
+    return [
+        each
+        for each in found
+        if not any((each.queue, each.entry.data, kind) in seen for kind in _NEXT.get(each.kind, ()))
+    ]
 
 
 def describe(found: Found, where: Whereabouts, snapshot: Snapshot) -> str:
@@ -152,6 +163,8 @@ def describe(found: Found, where: Whereabouts, snapshot: Snapshot) -> str:
             max(found.entry.score - snapshot.now, -(10**11)), 10**11
         )  # a score may be infinite
         when = f"due in {duration(wait)}" if wait > 0 else f"overdue by {duration(-wait)}"
+        if found.entry.score < EARLIEST:
+            return f"due at once: its score, {found.entry.score:g}, is no time"
         return f"{when}, at {timestamp(found.entry.score)}"
     if where.state == "running":
         return f"on {where.worker}, for {duration(where.running_seconds or 0)}"

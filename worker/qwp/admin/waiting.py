@@ -136,23 +136,17 @@ class Selection(NamedTuple):
                 return
 
     def change(
-        self, walk: Walk, action: Action, outcome: Outcome, chosen: Chosen | None
+        self, walk: Walk, action: Action, outcome: Outcome, chosen: Chosen
     ) -> Iterator[None]:
-        """Delete or run the selected jobs; with `chosen`, only those. Yields after each call.
-
-        A job that runs may fail and be delayed again ahead of the walk, so `run` needs `chosen`.
-        """
-        matches, left = matcher(self.filter), None if chosen is None else chosen.counts()
-        limit = self.limit if chosen is None else min(len(chosen), self.limit or len(chosen))
+        """Delete or run those of the chosen jobs that still wait. Yields after each call."""
+        left = chosen.counts()
         for page in walk:
-            jobs = page if left is None else _among(page, left)
-            jobs = [entry for entry in jobs if matches(entry.data)]
-            jobs = jobs[: None if limit is None else limit - outcome.done]
+            jobs = _among(page, left)
             for changed in self._apply(walk, action, jobs, outcome) if jobs else [[]]:
-                if left is not None:
-                    left.subtract([hash(entry.data) for entry in changed])
+                for entry in changed:
+                    left[hash(entry.data)] -= 1
                 yield
-            if outcome.done == limit:
+            if outcome.done == len(chosen):
                 return
 
     def _apply(

@@ -1,5 +1,6 @@
 """The `qwp` command. Each subcommand is imported only when it is asked for."""
 
+import errno
 import importlib
 import io
 import sys
@@ -48,6 +49,10 @@ class _Commands(click.Group):
             failure = click.ClickException(str(error))
             failure.exit_code = 2 if isinstance(error, SettingError) else 1  # type: ignore[misc]
             raise failure from None
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            raise click.ClickException("the disk is full, so the output is not whole") from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -50,7 +50,7 @@ def job(settings: Settings, job_id: str, queues: tuple[str, ...], as_json: bool)
         say_json_list(itertools.starmap(_as_json, located))
     elif len(found) == 1:
         [(one, where)] = located
-        say(f"{one.summary.id} is {where.state} in {one.queue}: {details[0]}", "")
+        say(f"{one.summary.id or 'An entry'} is {where.state} in {one.queue}: {details[0]}", "")
         say_job(failures.fields(one.entry.data))
     else:
         rows = [

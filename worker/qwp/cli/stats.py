@@ -108,7 +108,7 @@ def _as_text(store: Store, snapshot: Snapshot, before: Snapshot | None) -> str:
 
 
 def _wait(view: QueueView) -> float | None:
-    due_with_no_time = view.due and not (view.pending or view.overdue)  # its score is 0
+    due_with_no_time = view.due and not (view.pending or view.overdue)  # its score is no time
     return None if due_with_no_time else view.longest_wait
 
 

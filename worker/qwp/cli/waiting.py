@@ -220,30 +220,25 @@ def _nothing_found(selection: Selection, view: QueueView) -> str:
 def _change(
     selection: Selection, view: QueueView, action: Action, dry_run: bool, yes: bool, as_json: bool
 ) -> None:
-    noun, chosen = f"{selection.kind} job", None
-    asks = is_interactive() and not (dry_run or yes or selection.filter.ids)
-    # Later jobs may join `delayed` anywhere, so there the jobs must be chosen before any is moved.
-    if dry_run or asks or selection.kind == "delayed":
-        chosen = Chosen()
-        for entry in itertools.chain.from_iterable(_read(selection, "Counting")):
-            chosen.add(entry.data)
-    if asks and chosen:
+    noun, chosen = f"{selection.kind} job", Chosen()
+    for entry in itertools.chain.from_iterable(_read(selection, "Counting")):
+        chosen.add(entry.data)
+    if chosen and is_interactive() and not (dry_run or yes or selection.filter.ids):
         jobs = f"{counted(len(chosen), noun)} of {selection.queue}"
         confirm(f"Delete {jobs} for good?" if action == "delete" else f"Run {jobs} now?")
-        selection.store.close()  # a proxy may have dropped the connection during the question
-    outcome = Outcome(action, selection.queue, noun, None if chosen is None else len(chosen))
-    if not dry_run and outcome.asked != 0:
+    outcome = Outcome(action, selection.queue, noun, len(chosen))
+    if chosen and not dry_run:
         with reporting_a_stop(outcome):
             walk, label = selection.walk(), "Deleting" if action == "delete" else "Moving"
             for _ in with_progress(selection.change(walk, action, outcome, chosen), walk, label):
                 pass
-    count = outcome.asked if dry_run else outcome.done
+    count = len(chosen) if dry_run else outcome.done
     if selection.filter.ids and not count:
         raise QueueError(printable(_nothing_found(selection, view)))
     if as_json:
         done = "deleted" if action == "delete" else "queued"
         say_json({"queue": selection.queue, done: count, "dry_run": dry_run})
-    elif not (count or outcome.asked):
+    elif not chosen:
         say(_nothing_found(selection, view))
     elif dry_run:
         say(outcome.foreseen())

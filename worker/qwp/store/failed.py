@@ -27,7 +27,7 @@ class Failed:
         self._redis = redis
 
     def length(self, queue: str, kind: Kind) -> int:
-        return int(self._redis.call("LLEN", self._redis.key(kind, queue)))
+        return self.pages(queue, kind).length()
 
     def pages(self, queue: str, kind: Kind) -> Pages:
         return Pages(self._redis, queue, kind)
@@ -77,7 +77,7 @@ class Failed:
             # If others have removed entries, reading `unread` more would reach ones that arrived
             # during the walk. So stop at the entry that was newest when it began.
             count = next((n for n, e in enumerate(entries, 1) if hash(e.data) in newest), unread)
-            if count < unread and not pages.occurs_again(entries[count - 1], unread - count):
+            if count < unread and not _occurs_again(pages, entries[count - 1], unread - count):
                 entries, unread = entries[:count], count
             moves: list[tuple[Entry, Move]] = []
             for entry in entries:
@@ -128,3 +128,10 @@ def _next_batch(pages: Pages, start: int, kept: set[int]) -> list[Entry]:
         if start == 0 or not is_past_the_kept(start - 1):
             return entries
         start = bisect.bisect_left(range(start - 1), True, key=is_past_the_kept)
+
+
+def _occurs_again(pages: Pages, entry: Entry, within: int) -> bool:
+    """Whether one of the next `within` entries has the same bytes."""
+    after = entry.position + 1
+    later = pages.walk(after, after + within, backwards=True)
+    return any(other.data == entry.data for other in later)

@@ -7,7 +7,7 @@ import msgspec
 
 from qwp.job import as_timestamp
 
-_EARLIEST = 10**9  # the year 2001: anything before it is a placeholder, or not Unix seconds
+EARLIEST = 10**9  # the year 2001: anything before it is a placeholder, or not Unix seconds
 _CLOCK_SLACK = 5.0  # a producer's clock may be so far ahead of Redis's
 # A wait between two bounds is given as the lower one, if they are as close as either of these.
 _CLOSE_SECONDS, _CLOSE_SHARE = 10.0, 0.25
@@ -48,6 +48,6 @@ def _bounds(job: FrontJob, now: float) -> tuple[float, float]:
 
 
 def _seconds_since(time: float | None, now: float) -> float | None:
-    if time is None or not _EARLIEST <= time <= now + _CLOCK_SLACK:
+    if time is None or not EARLIEST <= time <= now + _CLOCK_SLACK:
         return None
     return max(now - time, 0.0)

@@ -45,6 +45,10 @@ class Pages(NamedTuple):
     queue: str
     kind: Kind
 
+    def length(self) -> int:
+        command = "ZCARD" if self.kind == "delayed" else "LLEN"
+        return int(self.redis.call(command, self.redis.key(self.kind, self.queue)))
+
     def read(
         self, start: int, stop: int, backwards: bool = False, limit: int = PAGE
     ) -> list[Entry]:
@@ -90,9 +94,3 @@ class Pages(NamedTuple):
                 stop = page[-1].position
             else:
                 start = page[-1].position + 1
-
-    def occurs_again(self, entry: Entry, within: int) -> bool:
-        """Whether one of the next `within` entries has the same bytes."""
-        after = entry.position + 1
-        later = self.walk(after, after + within, backwards=True)
-        return any(other.data == entry.data for other in later)

@@ -47,13 +47,12 @@ class Waiting:
         self, queue: str, action: Action, walk: Walk, jobs: Sequence[Entry], tally: Tally
     ) -> Iterator[list[Entry]]:
         """Run or delete these of the walk's last page. Yields those that each call has moved."""
-        for_the_walk = jobs  # one that is missed has left too, as it is looked for everywhere
+        walk.took(jobs)  # one that is not found has left too, since it is looked for everywhere
         while batch := _within_budget(jobs[:PAGE]):
             request, bodies = {"queue": queue, "action": action}, [entry.data for entry in batch]
             left = tally.run(self._redis, "move_delayed", request, bodies, len(batch))
             jobs = jobs[len(batch) :]
             yield _split(batch, left)[0]
-        walk.took(for_the_walk)
 
 
 def _deletes_per_call(distance: int, mean_bytes: float) -> int:

@@ -6,64 +6,59 @@ read overlaps the one before, and the entries that we recognise show where we ha
 
 import bisect
 from array import array
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from qwp.store.pages import Entry, Pages
 
 _WINDOW = 2000  # entries of one read
 _MIN_OVERLAP = 32
+_MOST_PUT_BACK = 20_000  # jobs that workers may return to the front during a walk
 _END_OF_ANY_LIST = 2**32
 
 
 class Walk:
-    """Yields pages, with each entry that stays in the list once, and none that joins it later.
+    """Yields pages, with each entry that stays in the list exactly once, in order.
 
-    `delayed` has no end at which jobs join, so a walk of it may meet later ones. Among identical
-    entries a shift can't be seen, so while such a list moves at both ends some may be passed over.
+    Entries that come or go meanwhile may be among them. Among identical entries a shift can't be
+    seen, so while such a list moves at both ends, some may be passed over.
     """
 
     def __init__(self, pages: Pages) -> None:
         self._pages = pages
-        _, newest, self.total = pages.window(0, _END_OF_ANY_LIST, limit=1, backwards=True)
-        self._newest = hash(newest[0].data) if newest else None
-        self._last_page: set[int] | None = None  # its hashes, if it has to be read again
-        self._unread = self.total  # of the entries that were there at the start, at most so many
-        self.length = self.total  # as of the last call
-        self._passed = array("q")  # the hashes of the entries that we have read and left in place
-        self._position = 0  # of the first entry after those, as of the last call
-        self._overlap = _MIN_OVERLAP
-        self.window: list[Entry] = []  # the last page, with the entries that overlapped
+        self.total = self.length = pages.length()  # at the start, and as of the last call
+        self.window: list[Entry] = []  # what the last call read: its page, and the overlap
         self._page: list[Entry] = []
-        self._recorded: list[Entry] = []  # those of the window that are the last of `_passed`
-        self._finished = not self.total
+        self._yielded = 0
+        self._position = 0  # of the first entry after the window
+        self._overlap = _MIN_OVERLAP
+        self._passed = array("q")  # the hashes of the entries before `_position`, in order
+        self._ahead: Counter[int] = Counter()  # those already yielded that may now be after it
 
     @property
     def read(self) -> int:
-        """How many entries it has passed. It ends below `total` if others take some first."""
-        return self.total - max(self._unread, 0)
+        """Its progress. It ends below `total` if others take some entries first."""
+        return min(self._yielded, self.total)
 
     def __iter__(self) -> Iterator[list[Entry]]:
         """A page may be empty, so that a caller can show progress, and stop, after every call."""
-        while not self._finished:
-            self._page = self._up_to_the_newest(self._next_entries())
-            self._unread -= len(self._page)
+        # It goes to the list's end, unless producers are so fast that it would never get there.
+        while self._position < self.length and self._yielded < 2 * self.total + _MOST_PUT_BACK:
+            self._page = self._next_page()
+            self._yielded += len(self._page)
             yield self._page
 
     def took(self, removed: Sequence[Entry], missed: Sequence[Entry] = ()) -> None:
-        """The caller has removed these of the last page. It gets `missed` again if they remain."""
+        """The caller has removed these of the last page. It goes back to the first one `missed`."""
         gone = {entry.position for entry in removed}
         again = min((entry.position for entry in missed), default=self._position)
-        stay = [e for e in self._recorded if e.position < again and e.position not in gone]
-        self._passed[len(self._passed) - len(self._recorded) :] = array("q", _hashes(stay))
-        self._position = again - sum(position < again for position in gone)
+        stay = [e for e in self.window if e.position < again and e.position not in gone]
+        self._passed[-len(self.window) :] = array("q", _hashes(stay))
+        self._position = self.window[0].position + len(stay)
         self.length -= len(gone)
-        if missed:
-            self._unread += sum(e.position >= again and e.position not in gone for e in self._page)
-            if self._finished and self._last_page is None:
-                self._last_page = set(_hashes(self._page))
-            self._finished = False
+        self._yielded -= sum(e.position >= again and e.position not in gone for e in self._page)
 
-    def _next_entries(self) -> list[Entry]:
+    def _next_page(self) -> list[Entry]:
         wanted = max(self._position - self._overlap, 0)
         start, self.window, length = self._pages.window(
             wanted, _END_OF_ANY_LIST, _WINDOW, at_least=2, length=self.length
@@ -72,51 +67,40 @@ class Walk:
         hashes, self.length = _hashes(self.window), length
         overlap = _overlap(self._passed, hashes, expected)
         if overlap is not None:
-            self._recorded = fresh = self.window[overlap:]
+            page = self._not_yet_yielded(self.window[overlap:])
+            self._passed.extend(hashes[overlap:])
             self._overlap = max(4 * (expected - overlap), self._overlap // 2, _MIN_OVERLAP)
         else:  # others have changed the list here, or it has shifted by more than the overlap
             known = set(hashes).intersection(self._passed)
             if start and (not hashes or hashes[0] not in known):
-                self._position, self._overlap = start, 4 * self._overlap
+                self._position, self._overlap = min(start, length - 1), 4 * self._overlap
                 return []
-            fresh = [entry for entry in self.window if hash(entry.data) not in known]
-            # `_passed` must end as the list does where we have got to, and nowhere before that.
-            self._recorded = self.window if hashes and hashes[-1] not in known else fresh
-        self._passed.extend(_hashes(self._recorded))
+            page = [entry for entry in self.window if hash(entry.data) not in known]
+            self._ahead |= Counter(_after_the_last(known, self._passed))
+            self._passed.extend(hashes)
         self._position = start + len(hashes)
         self._overlap = max(min(self._overlap, len(hashes) // 2), 1)
-        self._finished = self._position >= length
-        return fresh
+        return page
 
-    def _up_to_the_newest(self, entries: list[Entry]) -> list[Entry]:
-        """If others have removed unread entries, as many more would reach into later arrivals."""
-        if self._pages.kind == "delayed":
+    def _not_yet_yielded(self, entries: list[Entry]) -> list[Entry]:
+        if not self._ahead:
             return entries
-        if self._last_page is not None:  # we may have removed the newest entry ourselves
-            self._finished |= bool(entries) and hash(entries[-1].data) not in self._last_page
-            entries = [entry for entry in entries if hash(entry.data) in self._last_page]
-        elif 0 < self._unread <= len(entries):
-            self._unread += self._distance_to_newest(entries[self._unread - 1])
-        entries = entries[: self._unread]
-        hashes = _hashes(entries)
-        if self._newest in hashes:
-            count = len(hashes) - hashes[::-1].index(self._newest)
-            if not self._pages.occurs_again(entries[count - 1], self._unread - count):
-                entries, self._finished = entries[:count], True
-        self._finished |= len(entries) == self._unread
-        return entries
-
-    def _distance_to_newest(self, entry: Entry) -> int:
-        """Jobs that workers put back at the front may have been counted in place of unread ones."""
-        if hash(entry.data) == self._newest:
-            return 0
-        onward = self._pages.walk(entry.position, entry.position + _WINDOW, backwards=True)
-        newest = next((each for each in onward if hash(each.data) == self._newest), entry)
-        return newest.position - entry.position
+        fresh = []
+        for entry in entries:
+            if self._ahead.get(key := hash(entry.data)):
+                self._ahead[key] -= 1
+            else:
+                fresh.append(entry)
+        return fresh
 
 
 def _hashes(entries: Sequence[Entry]) -> list[int]:
     return [hash(entry.data) for entry in entries]
+
+
+def _after_the_last(known: set[int], passed: Sequence[int]) -> Sequence[int]:
+    """What was passed after the last of `known`. It has gone, or put-backs have moved it onward."""
+    return passed[next((n for n in range(len(passed), 0, -1) if passed[n - 1] in known), 0) :]
 
 
 def _overlap(passed: Sequence[int], window: list[int], expected: int) -> int | None:

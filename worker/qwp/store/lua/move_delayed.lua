@@ -12,13 +12,12 @@
 -- Result: JSON: [how many jobs were moved, and then the index, from 0, of each that was not]
 
 local delayed_key = import('keys')
-local now = import('clock')
 local end_jobs = import('endings')
 local APPEND = import('lists')
 local once = import('receipts')
 local request = import('request')
 local free_unique_key = import('unique')
-local enqueue = import('waiting')
+local enqueue, due_since = import('waiting')
 
 local queue = request.queue
 
@@ -26,8 +25,7 @@ local function move(job)
   local score = redis.call('ZSCORE', delayed_key(queue), job)
   if not score then return false end
   if request.action == 'run' then
-    local due = math.floor(tonumber(score) * 1000) -- a job that is overdue has waited since then
-    enqueue(queue, job, APPEND, due > 0 and math.min(due, now) or now)
+    enqueue(queue, job, APPEND, due_since(tonumber(score) * 1000))
   else
     end_jobs(queue, 'deleted', {job})
     free_unique_key(queue, job)

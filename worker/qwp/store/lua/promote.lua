@@ -22,7 +22,7 @@ local APPEND = import('lists')
 local describe_problem = import('problems')
 local mark_active = import('queues')
 local request = import('request')
-local enqueue = import('waiting')
+local enqueue, due_since = import('waiting')
 
 local reply = {now = now, moved = {}, problems = {}, waits = {}}
 local jobs_left, bytes_left = request.limit, BYTE_BUDGET
@@ -42,7 +42,7 @@ local function promote(queue)
       reply.waits[queue] = due - now
       break
     end
-    enqueue(queue, job, APPEND, due > 0 and math.floor(due) or now)
+    enqueue(queue, job, APPEND, due_since(due))
     redis.call('ZREM', delayed, job)
     jobs_left = jobs_left - 1
     reply.moved[queue] = (reply.moved[queue] or 0) + 1

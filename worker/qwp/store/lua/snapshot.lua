@@ -62,16 +62,17 @@ local function front_of(queue, view)
 end
 
 -- Redis gives no score without its job. So only a job that is due is read, and a large one only
--- once: counting shows whether its score is still the lowest. A score of 0 or less is not a time.
+-- once: counting shows whether its score is still the lowest. A score before 2001 is no time,
+-- but a placeholder, or a delay that was written in its place.
 local function overdue(queue)
   local delayed, score = delayed_key(queue), recall(queue, 'score')
-  if score and redis.call('ZCOUNT', delayed, '(0', '(' .. score) == 0
+  if score and redis.call('ZCOUNT', delayed, '1000000000', '(' .. score) == 0
     and redis.call('ZCOUNT', delayed, score, score) > 0 then
     remember(queue, 'score', score)
   else
     local job
     job, score = unpack(redis.call(
-      'ZRANGE', delayed, '(0', now / 1000, 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES'))
+      'ZRANGE', delayed, '1000000000', now / 1000, 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES'))
     if not job then return 0 end
     bytes_left = bytes_left - #job
     if #job >= LARGE_BYTES then remember(queue, 'score', score) end

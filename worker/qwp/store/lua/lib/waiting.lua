@@ -52,4 +52,13 @@ local function schedule(queue, job, delay)
   mark_active(queue)
 end
 
-export(enqueue, put_back, was_put_back, schedule)
+-- Guarantee: A job that is not yet due waits from now. So does one whose score, before 2001, is no
+--   time.
+-- Inputs:
+--   due: a delayed job's score, in Unix ms
+-- Result: the `since` with which it joins `pending`
+local function due_since(due)
+  return due >= 1e12 and math.min(math.floor(due), now) or now
+end
+
+export(due_since, enqueue, put_back, was_put_back, schedule)
