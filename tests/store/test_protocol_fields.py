@@ -48,7 +48,7 @@ def snapshot(redis_server, store, replies):
         redis.lpush(f"queue:q:{kind}", JOB, JOB)
     for counter in "processed", "failed", "exhausted":
         redis.set(f"queue:q:metrics:{counter}_total", 1)
-    redis.zadd("queue:q:delayed", {JOB: 1})
+    redis.zadd("queue:q:delayed", {JOB: 1_700_000_000})
     redis.hset("qwp:tally:q", mapping={"trimmed": 1, "deleted": 1, "moved_on": 1})
     redis.hset("qwp:owners:q", "lost:1:1:1:1", JOB)
     redis.set("queue:broken:pending", "not a list")

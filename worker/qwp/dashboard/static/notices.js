@@ -49,8 +49,11 @@ for (const notice of shown()) {
   notice.remove();
   notify({ message: notice.textContent, tone: notice.dataset.tone });
 }
-for (const notice of recall("notices") ?? []) {
-  notify(notice);
-  pauseClicks(); // a click may have led here
+// They may name jobs, so they wait while nobody is signed in.
+if (!document.querySelector("form.sign-in")) {
+  for (const notice of recall("notices") ?? []) {
+    notify(notice);
+    pauseClicks(); // a click may have led here
+  }
+  remember("notices", null);
 }
-remember("notices", null);
