@@ -35,6 +35,13 @@ def proxy(redis_server):
         yield proxy
 
 
+def confirm_and_follow(page):
+    """An action on many jobs leads to another page. Closing the browser on the way can hang."""
+    with page.expect_navigation():
+        page.get_by_role("dialog").get_by_role("button").last.click()
+    page.mouse.move(0, 0)
+
+
 def request_of(page, name):
     """A function that sends what this button would, as often as it is called."""
     form = button(page, name).locator("..")
@@ -49,7 +56,8 @@ def start_long_delete(page, start_dashboard, proxy, redis_server, store):
     page.goto(f"{dashboard.url}waiting?queue=emails&system_id=junk")
     progress(page).to_contain_text("Counted")
     slow_down(proxy)
-    press(page, f"Delete these {JUNK:,}", confirm=True)
+    press(page, f"Delete these {JUNK:,}")
+    confirm_and_follow(page)
     progress(page).to_contain_text(re.compile(rf"Deleted [1-9][\d,]* of {JUNK:,} so far"))
     return dashboard
 
@@ -79,7 +87,7 @@ def test_delete_takes_the_jobs_that_were_counted_and_no_later_ones(
     button(page, "Delete these 20").click()
     question = page.get_by_role("dialog")
     expect(question).to_contain_text(f'20 pending jobs of emails, whose name is "{HTML}" and')
-    question.get_by_role("button").last.click()
+    confirm_and_follow(page)
     said(page).to_contain_text("Deleted 20 pending jobs of emails.")
     assert ids_in(redis_server, "emails:pending") == [*map(str, range(0, 31, 3)), "late"]
 
@@ -124,7 +132,8 @@ def test_run_one_delayed_job_and_then_the_rest(page, url, redis_server, store, t
     delay(redis_server, "emails", [entry("late")], seconds=600)
     redis_server.client.zpopmax("queue:emails:delayed", 2)  # never, and d
     store.queues.set_paused("emails", True)
-    press(page, "Run these 3 now", confirm=True)
+    press(page, "Run these 3 now")
+    confirm_and_follow(page)
     said(page).to_contain_text(
         "Queued 2 delayed jobs of emails to run now. 1 job had moved meanwhile. The queue is paused"
     )
@@ -226,7 +235,8 @@ def test_a_stopped_count_is_partial_and_only_its_jobs_are_deleted(
     speed_up(proxy)
     count = button(page, re.compile("^Delete these")).inner_text().split()[-1]
     heading(page, f"At least {count} jobs").to_be_visible()
-    press(page, f"Delete these {count}", confirm=True)
+    press(page, f"Delete these {count}")
+    confirm_and_follow(page)
     said(page).to_contain_text(f"Deleted {count} pending jobs")
     assert f"{deleted(redis_server):,}" == count != f"{FLOOD:,}"
 
