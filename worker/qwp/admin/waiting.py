@@ -139,14 +139,14 @@ class Selection(NamedTuple):
         self, walk: Walk, action: Action, outcome: Outcome, chosen: Chosen
     ) -> Iterator[None]:
         """Delete or run those of the chosen jobs that still wait. Yields after each call."""
-        left = chosen.counts()
+        left, most = chosen.counts(), min(self.limit or len(chosen), len(chosen))
         for page in walk:
-            jobs = _among(page, left)
+            jobs = _among(page, left)[: most - outcome.done]
             for changed in self._apply(walk, action, jobs, outcome) if jobs else [[]]:
                 for entry in changed:
                     left[hash(entry.data)] -= 1
                 yield
-            if outcome.done == len(chosen):
+            if outcome.done == most:
                 return
 
     def _apply(

@@ -9,6 +9,7 @@ from qwp.dashboard import (
     guard,
     pages,
     read_pages,
+    resent_requests,
     search_pages,
     waiting_actions,
     waiting_pages,
@@ -35,6 +36,7 @@ def create_app(site: Site) -> flask.Flask:
         redis=f"{site.store.address} {site.settings.key_prefix}".strip(),
     )
     guard.install(app, site)
+    app.register_blueprint(resent_requests.blueprint)
     error_pages.install(app)
     for module in pages, failed_pages, read_pages, search_pages, waiting_pages, waiting_actions:
         app.register_blueprint(module.blueprint)

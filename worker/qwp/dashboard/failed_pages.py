@@ -10,12 +10,11 @@ from werkzeug import Response
 
 from qwp.admin import failures
 from qwp.admin.failures import Failure
-from qwp.dashboard import failed_actions, resent_requests
+from qwp.dashboard import failed_actions
 from qwp.dashboard.failed_query import ListQuery
 from qwp.dashboard.site import current_site
 
 blueprint = flask.Blueprint("failed", __name__)
-blueprint.register_blueprint(resent_requests.blueprint)
 blueprint.post("/<any(retry, delete):action>")(failed_actions.change_chosen)
 blueprint.post("/<any(retry, delete):action>-all")(failed_actions.change_matching)
 
