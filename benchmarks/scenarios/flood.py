@@ -53,8 +53,8 @@ def timed(bench: Bench, *arguments: str) -> tuple[float, str]:
     return time.perf_counter() - started, result.stdout
 
 
-def delete(bench: Bench, kind: str) -> tuple[float, int]:
-    flags = f"--system-id={FLOODER}", "--yes", "--json"
+def delete(bench: Bench, kind: str, *more_flags: str) -> tuple[float, int]:
+    flags = f"--system-id={FLOODER}", "--yes", "--json", *more_flags
     seconds, printed = timed(bench, kind, "delete", "bench", *flags)
     return seconds, json.loads(printed)["deleted"]
 
@@ -86,6 +86,7 @@ def one_round(bench: Bench, size: int) -> Figures:
     bench.wait_for_jobs(1)
     producer = Producer(bench, count)
     producer.start()
+    dry_run, _ = delete(bench, "pending", "--dry-run")
     bench.redis.config_set("slowlog-log-slower-than", 1000)
     bench.redis.config_set("slowlog-max-len", 1_000_000)
     bench.redis.slowlog_reset()
@@ -97,16 +98,18 @@ def one_round(bench: Bench, size: int) -> Figures:
     longest = max((each["duration"] for each in bench.redis.slowlog_get(-1)), default=1000)
     check(bench, count, producer.next, deleted)
     yield f"{size:,}: delete (s)", seconds
+    yield f"{size:,}: delete, less a dry run (s)", seconds - dry_run
     yield f"{size:,}: jobs deleted", deleted
     yield f"{size:,}: the longest script (ms)", longest / 1000
 
 
 def flooded_queue(bench: Bench) -> Figures:
-    """`qwp pending delete` takes every other job of a queue, at 190 bytes each, start-up included.
+    """`qwp pending delete` takes every other job of a queue, at 190 bytes each.
 
-    A worker and a producer each go on at 1,000 jobs a second. A run counts only if every other job
-    ran once or still waits, in order. For comparison, `qwp failed delete` takes the same jobs from
-    a list that is at rest, looking for each one by its position.
+    A worker and a producer each go on at 1,000 jobs a second. A run counts only if all other jobs
+    ran once or still wait, in order. Times are of the whole command; a dry run is its start-up and
+    its count. For comparison, `qwp failed delete` takes the same jobs from a list that is at rest,
+    seeking each one by its position.
     """
     for _, size in product(bench.rounds, SIZES):
         with bench.run():

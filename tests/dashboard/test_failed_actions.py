@@ -6,8 +6,8 @@ import re
 import pytest
 
 from qwp.dashboard.app import create_app
-from qwp.dashboard.failed_actions import MOST_TICKS
-from qwp.dashboard.failure_index import FailureIndex
+from qwp.dashboard.failed.failed_actions import MOST_TICKS
+from qwp.dashboard.failed.failure_index import FailureIndex
 from qwp.dashboard.site import Site
 from tests.support.php_jobs import entry, fill, ids_in
 

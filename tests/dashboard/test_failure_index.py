@@ -4,7 +4,7 @@ import pytest
 
 from qwp.admin import failures
 from qwp.config.settings import load
-from qwp.dashboard.failure_index import FailureIndex
+from qwp.dashboard.failed.failure_index import FailureIndex
 from qwp.store import Store
 from tests.support.php_jobs import entry, fill
 

@@ -8,7 +8,7 @@ import flask
 import pytest
 
 from qwp.admin import failures
-from qwp.dashboard import cookies, guard, sign_ins
+from qwp.dashboard.access import cookies, guard, sign_ins
 from qwp.dashboard.app import create_app
 from qwp.dashboard.site import Site
 from tests.support.php_jobs import entry, fill, ids_in

@@ -1,7 +1,7 @@
 import pytest
 
-from qwp.dashboard.queue_table import COLUMNS, Order, QueueRow, RecentTrouble, arrange
-from qwp.dashboard.throughput import Rate
+from qwp.dashboard.overview.queue_table import COLUMNS, Order, QueueRow, RecentTrouble, arrange
+from qwp.dashboard.overview.throughput import Rate
 from qwp.protocol import QueueView
 
 IDLE = Rate(0, 0)

@@ -1,4 +1,4 @@
-from qwp.dashboard.sign_ins import AGE_LIMIT, IDLE_LIMIT, MOST, SignIns
+from qwp.dashboard.access.sign_ins import AGE_LIMIT, IDLE_LIMIT, MOST, SignIns
 
 
 def test_a_sign_in_ends_when_idle():

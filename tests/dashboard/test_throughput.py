@@ -1,6 +1,6 @@
 import pytest
 
-from qwp.dashboard.throughput import COLUMNS, ThroughputHistory, plot, rate
+from qwp.dashboard.overview.throughput import COLUMNS, ThroughputHistory, plot, rate
 from qwp.protocol import QueueView, Snapshot, WorkerView
 
 BROKEN = None

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from qwp.admin import failures
 from qwp.admin.outcome import Outcome
 from qwp.cli.failed import failed as failed_command
-from qwp.dashboard.failure_index import FailureIndex
+from qwp.dashboard.failed.failure_index import FailureIndex
 from qwp.store.failed import Move
 from tests.support.calls import BUDGET, MIB
 from tests.support.harness import entry

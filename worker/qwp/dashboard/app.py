@@ -3,18 +3,12 @@
 import flask
 
 from qwp.admin import activity, display
-from qwp.dashboard import (
-    error_pages,
-    failed_pages,
-    guard,
-    pages,
-    read_pages,
-    resent_requests,
-    search_pages,
-    waiting_actions,
-    waiting_pages,
-)
+from qwp.dashboard import error_pages, resent_requests
+from qwp.dashboard.access import guard
+from qwp.dashboard.failed import failed_pages
+from qwp.dashboard.overview import pages
 from qwp.dashboard.site import Site, link
+from qwp.dashboard.waiting import read_pages, search_pages, waiting_actions, waiting_pages
 
 
 def create_app(site: Site) -> flask.Flask:

@@ -10,9 +10,9 @@ import flask
 
 from qwp.admin.activity import RunningCache
 from qwp.config.settings import Settings
-from qwp.dashboard.failure_index import FailureIndex
-from qwp.dashboard.tasks import Tasks
-from qwp.dashboard.throughput import SAMPLE_EVERY, ThroughputHistory
+from qwp.dashboard.failed.failure_index import FailureIndex
+from qwp.dashboard.overview.throughput import SAMPLE_EVERY, ThroughputHistory
+from qwp.dashboard.waiting.tasks import Tasks
 from qwp.errors import RedisError
 from qwp.store import Store
 

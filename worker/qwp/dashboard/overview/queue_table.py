@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from qwp.admin import activity
-from qwp.dashboard.throughput import Rate
+from qwp.dashboard.overview.throughput import Rate
 from qwp.protocol import QueueView, Snapshot
 
 LONG_WAIT = 60  # seconds

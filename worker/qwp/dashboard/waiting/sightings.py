@@ -8,8 +8,8 @@ from qwp.admin import failures, waiting
 from qwp.admin.chosen import Chosen
 from qwp.admin.display import clip
 from qwp.admin.waiting import Summary
-from qwp.dashboard.change_task import ChangeTask
-from qwp.dashboard.tasks import Task
+from qwp.dashboard.waiting.change_task import ChangeTask
+from qwp.dashboard.waiting.tasks import Task
 from qwp.store.pages import Entry, Kind
 
 LISTED = 25  # jobs in one table

@@ -10,8 +10,8 @@ from werkzeug import Response
 
 from qwp.admin import failures
 from qwp.admin.failures import Failure
-from qwp.dashboard import failed_actions
-from qwp.dashboard.failed_query import ListQuery
+from qwp.dashboard.failed import failed_actions
+from qwp.dashboard.failed.failed_query import ListQuery
 from qwp.dashboard.site import current_site
 
 blueprint = flask.Blueprint("failed", __name__)

@@ -19,7 +19,7 @@ from flask import request
 from flask.sessions import SecureCookieSession, SecureCookieSessionInterface, SessionMixin
 from itsdangerous import BadSignature, URLSafeTimedSerializer
 
-from qwp.dashboard.sign_ins import SignIns
+from qwp.dashboard.access.sign_ins import SignIns
 
 _SIGNED_IN, _GUEST = "qwp_user_", "qwp_guest_"
 MOST_OF_A_KIND = 16  # some 5 kB with both kinds; many servers refuse a header over 8 kB

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from qwp.admin.chosen import Chosen
 from qwp.admin.waiting import Census, Selection
-from qwp.dashboard.change_task import ChangeTask
-from qwp.dashboard.sightings import LISTED, ListingTask
-from qwp.dashboard.waiting_query import WaitingQuery
+from qwp.dashboard.waiting.change_task import ChangeTask
+from qwp.dashboard.waiting.sightings import LISTED, ListingTask
+from qwp.dashboard.waiting.waiting_query import WaitingQuery
 from qwp.store import Store
 
 MOST_CHOSEN = 1_000_000

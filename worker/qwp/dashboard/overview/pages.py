@@ -10,10 +10,10 @@ from flask.blueprints import BlueprintSetupState
 from qwp import job
 from qwp.admin import activity, failures
 from qwp.admin.display import clip
-from qwp.dashboard import controls, queue_table, throughput
-from qwp.dashboard.queue_table import Order, QueueRow, RecentTrouble
+from qwp.dashboard.overview import controls, queue_table, throughput
+from qwp.dashboard.overview.queue_table import Order, QueueRow, RecentTrouble
+from qwp.dashboard.overview.view_options import link_keeping_options
 from qwp.dashboard.site import current_site
-from qwp.dashboard.view_options import link_keeping_options
 from qwp.protocol import Snapshot
 
 blueprint = flask.Blueprint("pages", __name__)

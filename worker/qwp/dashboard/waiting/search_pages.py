@@ -7,11 +7,11 @@ from flask import render_template, request
 from werkzeug import Response
 
 from qwp.admin.waiting import GROUP_NAME_LENGTH
-from qwp.dashboard import read_pages
-from qwp.dashboard.pasted import unwrapped
-from qwp.dashboard.search_task import BLOCK_LENGTH, SearchQuery, SearchTask
 from qwp.dashboard.site import current_site, link
-from qwp.dashboard.waiting_query import WaitingQuery
+from qwp.dashboard.waiting import read_pages
+from qwp.dashboard.waiting.pasted import unwrapped
+from qwp.dashboard.waiting.search_task import BLOCK_LENGTH, SearchQuery, SearchTask
+from qwp.dashboard.waiting.waiting_query import WaitingQuery
 from qwp.store.pages import Kind
 
 blueprint = flask.Blueprint("search", __name__)

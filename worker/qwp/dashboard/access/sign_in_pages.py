@@ -13,9 +13,9 @@ import flask
 from flask import request, session
 from werkzeug import Response
 
-from qwp.dashboard import csrf
+from qwp.dashboard.access import csrf
+from qwp.dashboard.access.sign_ins import SignIns
 from qwp.dashboard.return_links import page_or_overview
-from qwp.dashboard.sign_ins import SignIns
 from qwp.dashboard.site import current_site, link
 
 log = logging.getLogger("qwp")

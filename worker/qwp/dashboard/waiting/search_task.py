@@ -8,8 +8,8 @@ from typing import NamedTuple
 from qwp.admin import failures, search
 from qwp.admin.display import clip
 from qwp.admin.search import Found, Match, Search
-from qwp.dashboard.sightings import LISTED, ListingTask, Sighting
 from qwp.dashboard.site import link
+from qwp.dashboard.waiting.sightings import LISTED, ListingTask, Sighting
 from qwp.store import Store
 from qwp.store.pages import Kind
 

@@ -11,14 +11,14 @@ from qwp.admin.chosen import Chosen
 from qwp.admin.display import clip
 from qwp.admin.failures import Filter
 from qwp.admin.waiting import Selection
-from qwp.dashboard.change_task import ChangeTask, Origin
-from qwp.dashboard.count_task import CountTask
 from qwp.dashboard.notices import redirect_after_change
-from qwp.dashboard.read_pages import AGAIN, PATIENCE
 from qwp.dashboard.return_links import referring_page
-from qwp.dashboard.sightings import ListingTask
 from qwp.dashboard.site import current_site, link
-from qwp.dashboard.tasks import BusyError
+from qwp.dashboard.waiting.change_task import ChangeTask, Origin
+from qwp.dashboard.waiting.count_task import CountTask
+from qwp.dashboard.waiting.read_pages import AGAIN, PATIENCE
+from qwp.dashboard.waiting.sightings import ListingTask
+from qwp.dashboard.waiting.tasks import BusyError
 from qwp.store.waiting import Action
 
 blueprint = flask.Blueprint("waiting_actions", __name__)

@@ -10,7 +10,7 @@ from qwp.admin.display import clip, counted
 from qwp.admin.outcome import Outcome
 from qwp.admin.waiting import Selection
 from qwp.dashboard.notices import Tone
-from qwp.dashboard.tasks import BULK_CHANGES, HUGE, HUGE_CHANGES, SINGLE_CHANGES, Task
+from qwp.dashboard.waiting.tasks import BULK_CHANGES, HUGE, HUGE_CHANGES, SINGLE_CHANGES, Task
 from qwp.store.waiting import Action
 
 log = logging.getLogger("qwp")

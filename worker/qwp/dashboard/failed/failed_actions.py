@@ -10,7 +10,7 @@ from qwp.admin import failures
 from qwp.admin.display import clip, counted
 from qwp.admin.failures import Action, Failure
 from qwp.admin.outcome import Outcome
-from qwp.dashboard.failed_query import ListQuery
+from qwp.dashboard.failed.failed_query import ListQuery
 from qwp.dashboard.notices import Tone, redirect_after_change
 from qwp.dashboard.site import current_site
 from qwp.errors import RedisError

@@ -8,12 +8,12 @@ from flask import render_template, request
 from werkzeug import Response
 
 from qwp.admin.waiting import GROUP_NAME_LENGTH
-from qwp.dashboard import read_pages
-from qwp.dashboard.change_task import ChangeTask
-from qwp.dashboard.controls import queue_exists
-from qwp.dashboard.count_task import GROUPS_KEPT, MOST_CHOSEN, MOST_GROUPS, CountTask
+from qwp.dashboard.overview.controls import queue_exists
 from qwp.dashboard.site import current_site
-from qwp.dashboard.waiting_query import WaitingQuery
+from qwp.dashboard.waiting import read_pages
+from qwp.dashboard.waiting.change_task import ChangeTask
+from qwp.dashboard.waiting.count_task import GROUPS_KEPT, MOST_CHOSEN, MOST_GROUPS, CountTask
+from qwp.dashboard.waiting.waiting_query import WaitingQuery
 from qwp.errors import RedisError
 
 blueprint = flask.Blueprint("waiting", __name__)

@@ -10,11 +10,11 @@ import flask
 from flask import request
 from werkzeug import Response
 
-from qwp.dashboard import guard
+from qwp.dashboard.access import guard
 from qwp.dashboard.notices import redirect_after_change
-from qwp.dashboard.sightings import ListingTask
 from qwp.dashboard.site import current_site
-from qwp.dashboard.tasks import BusyError
+from qwp.dashboard.waiting.sightings import ListingTask
+from qwp.dashboard.waiting.tasks import BusyError
 
 blueprint = flask.Blueprint("reads", __name__)
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 
 from qwp.admin import failures
 from qwp.admin.failures import Failure
-from qwp.dashboard.listing import Listing
+from qwp.dashboard.failed.listing import Listing
 from qwp.errors import RedisError
 from qwp.store import Store
 from qwp.store.failed import Kind

@@ -10,12 +10,12 @@ import flask
 from flask import request, session
 from werkzeug import Response
 
-from qwp.dashboard import csrf
-from qwp.dashboard.cookies import SessionCookies
+from qwp.dashboard.access import csrf
+from qwp.dashboard.access.cookies import SessionCookies
+from qwp.dashboard.access.sign_in_pages import SignInPages
+from qwp.dashboard.access.sign_ins import SignIns
 from qwp.dashboard.notices import redirect_after_change
 from qwp.dashboard.return_links import referring_page
-from qwp.dashboard.sign_in_pages import SignInPages
-from qwp.dashboard.sign_ins import SignIns
 from qwp.dashboard.site import Site, link
 
 _READING_METHODS = ("GET", "HEAD", "OPTIONS")

@@ -9,8 +9,8 @@ from werkzeug import Response
 
 from qwp.admin.display import clip, counted
 from qwp.dashboard.notices import Tone, redirect_after_change
+from qwp.dashboard.overview.view_options import link_keeping_options
 from qwp.dashboard.site import current_site, link
-from qwp.dashboard.view_options import link_keeping_options
 from qwp.errors import RedisError, RedisUnavailableError
 from qwp.protocol import QueueView
 from qwp.store import Store

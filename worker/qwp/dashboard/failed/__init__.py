@@ -1,0 +1,1 @@
+"""The pages of failed and exhausted jobs."""

@@ -1,0 +1,1 @@
+"""The search and the pages of waiting jobs, whose long reads and changes run as tasks."""
