@@ -178,3 +178,9 @@ def test_a_backup_to_a_full_disk_says_so(redis_server):
     assert result.returncode != 0
     assert "the disk is full" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_a_tenant_is_selected_as_it_is_shown_whatever_its_type(qwp_cli, redis_server):
+    fill(redis_server, "emails:pending", [entry(n, system_id=s) for n, s in enumerate((True, 1.5))])
+    for group in listed(qwp_cli, "pending", "--group"):
+        assert len(listed(qwp_cli, "pending", f"--system-id={group['system_id']}")) == 1

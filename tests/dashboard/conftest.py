@@ -1,8 +1,9 @@
+import contextlib
 import re
 import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
 from tests.dashboard.browsing import Traffic
 from tests.support.tools import find
@@ -86,6 +87,17 @@ def browser():
         browser.close()
 
 
+def leave(page):
+    """Closing a page in the middle of a navigation can hang Playwright for good."""
+
+    def has_left():
+        with contextlib.suppress(Error):  # the page's own navigation may interrupt ours
+            page.goto("about:blank", timeout=10_000)
+            return True
+
+    wait_until(has_left)
+
+
 @pytest.fixture
 def page(browser):
     """Fails its test on a script error, a CSP violation, or a request to another host."""
@@ -97,6 +109,8 @@ def page(browser):
     page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
     page.on("request", lambda request: requests.append(request.url))
     yield page
+    for tab in context.pages:
+        leave(tab)
     context.close()
     assert not faults
     assert all(request.startswith("http://127.0.0.1:") for request in requests)

@@ -170,6 +170,24 @@ def test_retrying_works_without_the_script(browser, url, redis_server, store):
         press(page, "Retry a")
         notice(page).to_have_text("Retried 1 job of emails: send_invoice a.")
         page.get_by_label("Select c").check()
+        page.keyboard.press("Enter")  # which must not press Retry all
         press(page, "Retry selected")
         notice(page).to_have_text("Retried 1 job of emails: send_invoice c.")
     assert ids_in(redis_server, "emails:pending") == ["a", "c"]
+
+
+def test_a_tenants_link_selects_that_very_tenant(page, url, redis_server, store):
+    fill(redis_server, "emails:failed", [entry("a"), entry("b", system_id="768 ")])
+    open_failed(page, url, store)
+    page.get_by_label("Select a").check()
+    listed(page).first.get_by_role("link", name="768").click()
+    expect(listed(page)).to_have_count(1)
+    assert ids_listed(page) == ["b"]
+
+    press(page, "Delete selected")
+    question(page).to_contain_text("Of these, 1 cannot be seen on this page.")
+    page.keyboard.press("Escape")
+    button(page, "Clear the selection").click()
+    press(page, "Delete all", confirm=True)
+    notice(page).to_have_text("Deleted 1 job of emails.")
+    assert ids_in(redis_server, "emails:failed") == ["a"]

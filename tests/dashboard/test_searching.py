@@ -172,3 +172,12 @@ def test_a_long_search_shows_progress_and_can_be_stopped_when_read_only(
         wait_for_refreshes(page)
         assert page.url == address
         progress(page).to_contain_text(re.compile(r"Partial.*Searched [1-9].* ago", re.DOTALL))
+
+
+def test_a_waiting_copy_of_a_failed_job_is_found_too(page, url, redis_server, store):
+    job = entry("twin")
+    for kind in "pending", "failed":
+        fill(redis_server, f"emails:{kind}", [job])
+    store.queues.discover()
+    page.goto(f"{url}search?q=twin")
+    heading(page, "2 jobs with this id").to_be_visible()

@@ -83,18 +83,21 @@ def test_delete_takes_the_jobs_that_were_counted_and_no_later_ones(
     page.get_by_role("table", name="By name").get_by_role("link").first.click()
     heading(page, "20 matching jobs").to_be_visible()
     fill(redis_server, "emails:pending", [entry("late", HTML, tenant)])
+    redis_server.client.lrem("queue:emails:pending", 1, jobs[1])  # as when a worker takes it
     page.reload()
+    progress(page).to_contain_text("Counted")
+    expect(page.locator("#live")).to_have_text("Not live")
     button(page, "Delete these 20").click()
     question = page.get_by_role("dialog")
     expect(question).to_contain_text(f'20 pending jobs of emails, whose name is "{HTML}" and')
     confirm_and_follow(page)
-    said(page).to_contain_text("Deleted 20 pending jobs of emails.")
+    said(page).to_contain_text("Deleted 19 pending jobs of emails. 1 job had moved meanwhile.")
     assert ids_in(redis_server, "emails:pending") == [*map(str, range(0, 31, 3)), "late"]
 
     start, end = logged(dashboard, "delete-waiting")[0], end_of_delete(dashboard)
     assert "count" not in start
     assert (start["queue"], start["kind"], start["asked"]) == ("emails", "pending", 20)
-    assert (end["task"], end["client"], end["count"]) == (start["task"], "127.0.0.1", 20)
+    assert (end["task"], end["client"], end["count"]) == (start["task"], "127.0.0.1", 19)
 
 
 def test_what_is_shown_is_what_applies(page, url, redis_server):
@@ -226,6 +229,8 @@ def test_a_stopped_count_is_partial_and_only_its_jobs_are_deleted(
 ):
     flood(redis_server, store)
     url = start_behind(proxy, start_dashboard).url
+    page.goto(url)
+    page.get_by_role("button", name="Live").click()  # progress is shown all the same
     slow_down(proxy)
     page.goto(f"{url}waiting?queue=emails")
     expect(row(page, "junk").first).to_be_visible()

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import signal
 import subprocess
 
 from tests.support.worker import QWP, clean_environment
@@ -18,6 +19,8 @@ class PseudoTerminal:
             stdin=process_end,
             stdout=process_end,
             stderr=process_end,
+            # Tests that run in the background ignore Ctrl-C, and the command would inherit that.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         os.close(process_end)
 

@@ -36,6 +36,8 @@ class Outcome(Tally):
 
     def cut_off(self) -> list[str]:
         """Sentences for an action that an error or a person has stopped."""
+        if not (self.done or self.in_doubt):
+            return ["Stopped before the end. Nothing was done."]
         doubt = f"It is unknown what became of {counted(self.in_doubt, 'more job')}."
         return [
             "Stopped before the end.",

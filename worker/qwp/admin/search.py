@@ -1,6 +1,6 @@
 """Finding jobs in every queue and every state."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -144,11 +144,12 @@ def whereabouts(store: Store, snapshot: Snapshot, found: Sequence[Found]) -> lis
 def latest(found: Sequence[Found]) -> list[Found]:
     """Leaves out the earlier sighting of a job that moved on during the search."""
     seen = {(each.queue, each.entry.data, each.kind) for each in found}
-    return [
-        each
-        for each in found
-        if not any((each.queue, each.entry.data, kind) in seen for kind in _NEXT.get(each.kind, ()))
-    ]
+    return [each for each in found if not moved_on(each.queue, each.entry.data, each.kind, seen)]
+
+
+def moved_on(queue: str, job: Hashable, kind: Kind, seen: Container[object]) -> bool:
+    """Whether `seen`, which holds (queue, job, kind), has this job where it may have gone since."""
+    return any((queue, job, later) in seen for later in _NEXT.get(kind, ()))
 
 
 def describe(found: Found, where: Whereabouts, snapshot: Snapshot) -> str:

@@ -47,7 +47,8 @@ def read(data: bytes) -> Summary:
 
 def bytes_of(text: str) -> bytes:
     """What a job's JSON must contain if a field has this text. Looking is cheaper than parsing."""
-    return max(_PLAIN.findall(text), key=len, default="").encode()
+    words = [word for word in _PLAIN.findall(text) if word not in ("True", "False", "None")]
+    return max(words, key=len, default="").encode()
 
 
 def matcher(wanted: Filter) -> Callable[[bytes], bool]:

@@ -13,7 +13,13 @@ from qwp.errors import RedisError
 
 log = logging.getLogger("qwp")
 
-_TITLES = {400: "Bad address", 403: "Refused", 404: "Not found", 405: "Refused"}
+_TITLES = {
+    400: "Bad address",
+    403: "Refused",
+    404: "Not found",
+    405: "Refused",
+    409: "Broken queue",
+}
 
 
 def install(app: flask.Flask) -> None:

@@ -29,9 +29,10 @@ class ListQuery(NamedTuple):
     def from_request(cls) -> "ListQuery":
         get = request.args.get
         kind: Kind = "exhausted" if get("kind") == "exhausted" else "failed"
-        job, system_id, search = (get(name, "").strip() for name in ("job", "system_id", "search"))
-        if cause := get("cause", ""):
-            job = get("job", "")  # it comes from a link and was not typed, so keep its spaces
+        job, system_id = get("job", ""), get("system_id", "")
+        if "exact" not in request.args:
+            job, system_id = job.strip(), system_id.strip()
+        search, cause = get("search", "").strip(), get("cause", "")
         return cls(get("queue", ""), kind, job, system_id, search, cause)
 
     @property
@@ -83,4 +84,6 @@ class ListQuery(NamedTuple):
         for name, default in ("kind", "failed"), ("page", 1):
             if fields.get(name) == default:
                 del fields[name]
-        return link(endpoint, **fields)
+        # A real name may have blanks around it, which typed text would lose.
+        exact = any(text != text.strip() for text in map(str, (fields["job"], fields["system_id"])))
+        return link(endpoint, **fields, exact=int(exact))

@@ -7,7 +7,7 @@ import { notify, notifyNextPage } from "./notices.js";
 import { main } from "./page.js";
 import { refreshAfterAction } from "./refresh.js";
 import { send, unknown } from "./send.js";
-import { countedJobs, ticksOf, untick } from "./ticks.js";
+import { aboutTicks, ticksOf, untick } from "./ticks.js";
 
 const PATIENCE = 4000; // ms. Then a notice says that there is no answer, and other buttons work.
 const unanswered = new Set(); // URLs
@@ -28,7 +28,7 @@ function actionOf(form, button) {
   body.delete("key");
   if ("ticked" in button.dataset) {
     action.keys = ticksOf(form.dataset.ticks);
-    action.question = action.question?.replace("{jobs}", countedJobs(action.keys.length));
+    action.question = aboutTicks(action.question, form);
     for (const key of action.keys) body.append("key", key);
   } else if (row) {
     action.keys = [row.dataset.key];

@@ -4,6 +4,8 @@
 //
 //   data-refresh="0.5"  Refresh this often, in seconds, or not at all if "off". It is read again
 //                       after each refresh. Without it, a template that sets `live` gets 2.
+//                       A page that asks for a number shows progress, and is never stopped.
+//   data-dated          The page shows an earlier reading and its age, so it is never called live.
 //   data-key="..."      Identifies an element among its siblings, from one refresh to the next.
 //   data-hold           On a table whose rows have keys: they stay where they are while in use.
 //   data-confirm="..."  On a button: the question to ask first.

@@ -12,13 +12,13 @@ function duration(milliseconds) {
 }
 
 // The header's word, and the line.
-function describe({ stopped, problem, upToDate, overdue, age, rowsAge }) {
+function describe({ stopped, dated, problem, upToDate, overdue, age, rowsAge }) {
   const old = `Its figures are ${duration(age)} old.`;
   if (problem) return [stopped ? "Stopped" : "Stale", old];
   if (stopped) return ["Stopped", `This page is stopped. ${old}`];
   if (upToDate === "nothing") return ["On hold", `This page is on hold while you use it. ${old}`];
   if (overdue) return ["Updating", `This page is being updated. ${old}`];
-  if (upToDate === "all") return ["Live", ""];
+  if (upToDate === "all") return [dated ? "Not live" : "Live", ""];
   return ["On hold", `Rows are on hold while you use them. The list is ${duration(rowsAge)} old.`];
 }
 

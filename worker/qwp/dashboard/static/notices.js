@@ -44,16 +44,18 @@ addEventListener("pagehide", () => {
   forNextPage.clear();
 });
 
+// They may name jobs, which whoever comes next must not see.
+document.querySelector("form[action$='sign-out']")?.addEventListener("submit", () => {
+  for (const notice of shown()) notice.remove();
+});
+
 // These came with the page, after a form that the browser sent itself.
 for (const notice of shown()) {
   notice.remove();
   notify({ message: notice.textContent, tone: notice.dataset.tone });
 }
-// They may name jobs, so they wait while nobody is signed in.
-if (!document.querySelector("form.sign-in")) {
-  for (const notice of recall("notices") ?? []) {
-    notify(notice);
-    pauseClicks(); // a click may have led here
-  }
-  remember("notices", null);
+for (const notice of recall("notices") ?? []) {
+  notify(notice);
+  pauseClicks(); // a click may have led here
 }
+remember("notices", null);

@@ -19,11 +19,12 @@ let request = null; // the one under way
 let upToDate = "all"; // as in hold.js
 let problem = "";
 
-const isStopped = () => Boolean(recall("stopped"));
+const askedInterval = () => main.querySelector("[data-refresh]")?.dataset.refresh;
+const isStopped = () => Boolean(recall("stopped")) && !Number(askedInterval());
 
 // Zero for a page that is not refreshed.
 function interval() {
-  const asked = main.querySelector("[data-refresh]")?.dataset.refresh;
+  const asked = askedInterval();
   if (asked) return 1000 * Number(asked) || 0;
   return "live" in document.body.dataset ? USUAL_INTERVAL : 0;
 }
@@ -91,6 +92,7 @@ function report() {
   showFreshness({
     refreshes: interval() > 0,
     stopped: isStopped(),
+    dated: Boolean(main.querySelector("[data-dated]")),
     problem,
     upToDate,
     overdue: now - figuresAt > interval() + LATE, // as when the tab was hidden

@@ -11,10 +11,17 @@ import { main, recall, remember } from "./page.js";
 const boxesOf = (form) => [...form.querySelectorAll("[name=key]")];
 const number = (count) => count.toLocaleString("en");
 
-export const countedJobs = (count) => `${number(count)} job${count === 1 ? "" : "s"}`;
+const countedJobs = (count) => `${number(count)} job${count === 1 ? "" : "s"}`;
 
 // What is stored counts, and never the boxes: after Back, a browser ticks those by position.
 export const ticksOf = (list) => recall(`ticks ${list}`) ?? [];
+
+export function aboutTicks(question, form) {
+  const count = ticksOf(form.dataset.ticks).length;
+  const unseen = count - boxesOf(form).filter((box) => box.checked).length;
+  const warning = unseen ? ` Of these, ${number(unseen)} cannot be seen on this page.` : "";
+  return question && question.replace("{jobs}", countedJobs(count)) + warning;
+}
 
 function store(list, keys) {
   remember(`ticks ${list}`, keys.length ? keys : null);

@@ -69,10 +69,10 @@ class SearchTask(ListingTask):
         if not (found := found[: LISTED - len(listed)]):
             return Matches(counts, listed, fields)
         new = self._locate(found)
-        # A job that was started, or promoted, during the search is seen twice.
-        now_in = {(each.queue, each.key): each.kind for each in new}
+        # A job that moved on during the search is seen twice.
+        seen = {(each.queue, each.key, each.kind) for each in new}
         stayed = [
-            each for each in listed if now_in.get((each.queue, each.key)) in (None, each.kind)
+            each for each in listed if not search.moved_on(each.queue, each.key, each.kind, seen)
         ]
         counts -= Counter((each.queue, each.kind) for each in listed if each not in stayed)
         listed = [*stayed, *new]

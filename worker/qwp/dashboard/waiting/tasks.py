@@ -29,7 +29,7 @@ class Lane(NamedTuple):
     unwatched_seconds: float | None = None  # it stops when nobody has looked for so long
 
 
-READS = Lane("searches and counts", most_running=3, most_kept=40, unwatched_seconds=30)
+READS = Lane("searches and counts", most_running=3, most_kept=40, unwatched_seconds=300)
 SINGLE_CHANGES = Lane("actions on single jobs", most_running=4, most_kept=100)
 BULK_CHANGES = Lane("actions on many jobs", most_running=2, most_kept=100)
 HUGE = 100_000  # jobs. Changing a million takes about 100 MB.
