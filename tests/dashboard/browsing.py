@@ -1,10 +1,36 @@
 """What a person does and sees on the pages, and the jobs that arrive meanwhile."""
 
+import contextlib
 import threading
 
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from tests.support.wait import wait_until
+
+PATIENCE = 60_000  # milliseconds
+
+
+@contextlib.contextmanager
+def new_page(browser, **options):
+    """A page with cookies of its own."""
+    with browser.new_context(**options) as context:
+        context.set_default_timeout(PATIENCE)
+        try:
+            yield context.new_page()
+        finally:
+            for tab in context.pages:
+                leave(tab)
+
+
+def leave(page):
+    """Closing a page in the middle of a navigation can hang Playwright for good."""
+
+    def has_left():
+        with contextlib.suppress(Error):  # the page's own navigation may interrupt ours
+            page.goto("about:blank", timeout=10_000)
+            return True
+
+    wait_until(has_left)
 
 
 def button(page, name):

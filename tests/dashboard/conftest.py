@@ -1,16 +1,14 @@
-import contextlib
 import re
 import subprocess
 
 import pytest
-from playwright.sync_api import Error, expect, sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
-from tests.dashboard.browsing import Traffic
+from tests.dashboard.browsing import PATIENCE, Traffic, new_page
 from tests.support.tools import find
 from tests.support.wait import wait_until
 from tests.support.worker import QWP, clean_environment
 
-PATIENCE = 60_000  # milliseconds
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -87,30 +85,15 @@ def browser():
         browser.close()
 
 
-def leave(page):
-    """Closing a page in the middle of a navigation can hang Playwright for good."""
-
-    def has_left():
-        with contextlib.suppress(Error):  # the page's own navigation may interrupt ours
-            page.goto("about:blank", timeout=10_000)
-            return True
-
-    wait_until(has_left)
-
-
 @pytest.fixture
 def page(browser):
     """Fails its test on a script error, a CSP violation, or a request to another host."""
-    context = browser.new_context()
-    context.set_default_timeout(PATIENCE)
-    page, faults, requests = context.new_page(), [], []
-    page.on("pageerror", faults.append)
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-    page.on("request", lambda request: requests.append(request.url))
-    yield page
-    for tab in context.pages:
-        leave(tab)
-    context.close()
+    faults, requests = [], []
+    with new_page(browser) as page:
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda request: requests.append(request.url))
+        yield page
     assert not faults
     assert all(request.startswith("http://127.0.0.1:") for request in requests)

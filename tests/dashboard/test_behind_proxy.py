@@ -6,8 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.browsing import notice, press, row
-from tests.dashboard.conftest import PATIENCE
+from tests.dashboard.browsing import new_page, notice, press, row
 from tests.dashboard.nginx import nginx
 from tests.dashboard.signing_in import PASSWORD, expect_signed_in, sign_in, sign_out
 from tests.support.php_jobs import entry, fill, ids_in
@@ -18,9 +17,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples/nginx/dashboard.conf"
 
 @pytest.fixture
 def tls_page(browser):
-    with browser.new_context(ignore_https_errors=True) as context:
-        context.set_default_timeout(PATIENCE)
-        yield context.new_page()
+    with new_page(browser, ignore_https_errors=True) as page:
+        yield page
 
 
 def example(port, dashboard):

@@ -5,7 +5,15 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.dashboard.browsing import button, ids_listed, listed, notice, open_failed, press
+from tests.dashboard.browsing import (
+    button,
+    ids_listed,
+    listed,
+    new_page,
+    notice,
+    open_failed,
+    press,
+)
 from tests.support.php_jobs import entry, fill, ids_in
 
 
@@ -164,8 +172,7 @@ def test_three_hundred_queues_leave_the_jobs_in_view(page, url, redis_server, st
 
 def test_retrying_works_without_the_script(browser, url, redis_server, store):
     fill(redis_server, "emails:failed", map(entry, "abc"))
-    with browser.new_context(java_script_enabled=False) as context:
-        page = context.new_page()
+    with new_page(browser, java_script_enabled=False) as page:
         open_failed(page, url, store)
         press(page, "Retry a")
         notice(page).to_have_text("Retried 1 job of emails: send_invoice a.")
