@@ -104,20 +104,11 @@ def is_overdue(view: QueueView) -> bool:
     return view.overdue >= _OVERDUE_SECONDS
 
 
-def longest_wait(view: QueueView) -> float | None:
-    """How long any job, pending or delayed, has been ready to run. None if that is unknown."""
-    if view.error or view.oldest_wait is None:
-        return None
-    return max(view.oldest_wait, view.overdue)
-
-
 def lacks_worker(view: QueueView, workers: int) -> bool:
     return bool(view.pending or view.due) and not workers and not view.paused
 
 
-def queue_notes(
-    view: QueueView, workers: int, others: Mapping[str, int] | None = None
-) -> list[str]:
+def queue_notes(view: QueueView, workers: int, others: Mapping[str, int]) -> list[str]:
     """A few words for each thing that keeps jobs from running.
 
     `workers` comes from `taking_jobs`, and `others` from `unavailable`.
@@ -126,7 +117,7 @@ def queue_notes(
         "broken": view.error,
         "paused": view.paused,
         "no worker": lacks_worker(view, workers),
-        **{f"{counted(n, 'worker')} {state}": not workers for state, n in (others or {}).items()},
+        **{f"{counted(n, 'worker')} {state}": not workers for state, n in others.items()},
         f"overdue {duration(view.overdue)}": is_overdue(view),
         f"{view.orphaned:,} orphaned": view.orphaned,
         f"{view.ownerless:,} ownerless": view.ownerless,

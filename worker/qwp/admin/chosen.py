@@ -3,6 +3,9 @@
 from array import array
 from collections import Counter
 from collections.abc import Callable
+from typing import TypeVar
+
+_Key = TypeVar("_Key")
 
 
 class Chosen:
@@ -25,14 +28,14 @@ class Chosen:
         """A job's hash -> how many jobs with those very bytes were chosen."""
         return Counter(self._hashes)
 
-    def each_once(self) -> Callable[[bytes], bool]:
-        """A test that each chosen job passes once. A later copy of the same bytes does not."""
-        left = self.counts()
 
-        def take(data: bytes) -> bool:
-            if not left[key := hash(data)]:
-                return False
-            left[key] -= 1
-            return True
+def each_once(left: Counter[_Key], key_of: Callable[[bytes], _Key]) -> Callable[[bytes], bool]:
+    """A test that each counted job passes once. A later copy of the same bytes does not."""
 
-        return take
+    def take(data: bytes) -> bool:
+        if not left[key := key_of(data)]:
+            return False
+        left[key] -= 1
+        return True
+
+    return take

@@ -160,12 +160,10 @@ def describe(found: Found, where: Whereabouts, snapshot: Snapshot) -> str:
         paused = snapshot.queues[found.queue].paused
         return f"{place}, and the queue is paused" if paused else place
     if where.state == "delayed":
-        wait = min(
-            max(found.entry.score - snapshot.now, -(10**11)), 10**11
-        )  # a score may be infinite
-        when = f"due in {duration(wait)}" if wait > 0 else f"overdue by {duration(-wait)}"
         if found.entry.score < EARLIEST:
             return f"due at once: its score, {found.entry.score:g}, is no time"
+        wait = min(found.entry.score - snapshot.now, 10**11)  # a score may be infinite
+        when = f"due in {duration(wait)}" if wait > 0 else f"overdue by {duration(-wait)}"
         return f"{when}, at {timestamp(found.entry.score)}"
     if where.state == "running":
         return f"on {where.worker}, for {duration(where.running_seconds or 0)}"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import click
 
 from qwp.admin import failures
-from qwp.admin.chosen import Chosen
+from qwp.admin.chosen import Chosen, each_once
 from qwp.admin.display import clip, counted, printable, timestamp
 from qwp.admin.failures import Action, Filter, Sweep
 from qwp.admin.outcome import Outcome
@@ -176,7 +176,7 @@ def _change(
         outcome.asked = limit = len(chosen)
         if asks and chosen:
             confirm(f"Delete {counted(len(chosen), outcome.noun)} of {queue} for good?")
-            wants = chosen.each_once()
+            wants = each_once(chosen.counts(), hash)
     if not dry_run:
         label = "Retrying" if action == "retry" else "Deleting"
         with reporting_a_stop(outcome):

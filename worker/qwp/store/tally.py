@@ -24,7 +24,10 @@ class Tally:
         bodies: list[bytes],
         jobs: int,
     ) -> list[int]:
-        """Run a script of lua/lib/receipts.lua on so many jobs. Returns the rest of its reply."""
+        """Run a script on so many jobs. It uses lua/lib/receipts.lua, and answers with a JSON list.
+
+        The first number is how many jobs it changed. Returns the others.
+        """
         self._calls += 1
         self.in_doubt += jobs
         receipt = {"sender": self._sender, "call": self._calls}

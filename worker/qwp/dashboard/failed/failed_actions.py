@@ -7,6 +7,7 @@ from flask import request
 from werkzeug import Response
 
 from qwp.admin import failures
+from qwp.admin.chosen import each_once
 from qwp.admin.display import clip, counted
 from qwp.admin.failures import Action, Failure
 from qwp.admin.outcome import Outcome
@@ -71,14 +72,7 @@ def change_matching(action: Action) -> Response:
         if rows is None:
             return _refuse(query, "That page was too old, so nothing was done. Look again.")
         left = Counter(row.key for row in query.select(rows, reading)[0])
-
-        def is_wanted(data: bytes) -> bool:
-            if not left[key := failures.key_of(data)]:
-                return False
-            left[key] -= 1  # a later copy of the same bytes was not counted
-            return True
-
-        sweep = failures.Sweep(query.kind, action, is_wanted, outcome)
+        sweep = failures.Sweep(query.kind, action, each_once(left, failures.key_of), outcome)
         for _ in sweep.run(site.store, left.total()):
             pass
     except RedisError as caught:

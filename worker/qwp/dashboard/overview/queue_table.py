@@ -30,7 +30,7 @@ class QueueRow(NamedTuple):
 
     @property
     def wait(self) -> float | None:
-        return activity.longest_wait(self.view)
+        return self.view.longest_wait
 
 
 class Trouble(IntEnum):

@@ -88,5 +88,5 @@ return once(function()
       reply[#reply + 1] = index - 4
     end
   end
-  return reply
+  return cjson.encode(reply)
 end)

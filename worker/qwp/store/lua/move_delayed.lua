@@ -39,5 +39,5 @@ return once(function()
   for index = 3, #ARGV do
     if move(ARGV[index]) then reply[1] = reply[1] + 1 else reply[#reply + 1] = index - 3 end
   end
-  return reply
+  return cjson.encode(reply)
 end)

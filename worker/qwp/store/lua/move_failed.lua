@@ -68,5 +68,5 @@ return once(function()
   -- tombstone, and one LREM removes them all.
   if moved > 0 then redis.call('LREM', list, -TO_OLDER * moved, TOMBSTONE) end
   if not ok then error(failure) end
-  return {moved, tried}
+  return cjson.encode({moved, tried})
 end)

@@ -5,27 +5,23 @@
 --   allow-oom, so a full Redis refuses it before it has written anything.
 -- Inputs:
 --   queue: its name
---   sender: the id of the pushing client, which has one call on the way at a time
---   call: this call's number; it grows with each new call
+--   sender, call: as lib/receipts.lua takes them
 --   delay: seconds to spend in `delayed`, or 0
 --   unique_key: optional; push nothing if a job with this key is waiting
 --   bodies: the jobs
 -- Result: the id of the waiting job that has the same unique_key, or ''
 
-local pending_key, delayed_key, runnable_since_key, unique_jobs_key, sender_key = import('keys')
+local pending_key, delayed_key, runnable_since_key, unique_jobs_key = import('keys')
 local queues_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local APPEND, TO_OLDER, from_oldest = import('lists')
 local mark_active = import('queues')
+local once = import('receipts')
 local request = import('request')
 local fingerprint = import('fingerprint')
 local schedule = import('waiting')
 
 local queue, first = request.queue, ARGV[3]
-
-local latest = redis.call('GET', sender_key(request.sender)) or '0 '
-local call, reply = string.match(latest, '(%d+) (.*)')
-if request.call <= tonumber(call) then return reply end
 
 local MAX_SEARCHED = 100000 -- entries of pending; LPOS takes a few milliseconds for so many
 
@@ -62,13 +58,13 @@ local function still_waits(job)
     or long and redis.call('LPOS', pending, job, 'RANK', -TO_OLDER, 'MAXLEN', MAX_SEARCHED)
 end
 
-local duplicate = request.unique_key
-  and redis.call('HGET', unique_jobs_key(queue), request.unique_key)
-if duplicate and still_waits(duplicate) then
-  -- Our producers write the id just after the key, so the payload need not be parsed.
-  reply = string.match(duplicate, '","id":"(%x+)"') or cjson.decode(duplicate).id
-else
-  reply = ''
+return once(function()
+  local duplicate = request.unique_key
+    and redis.call('HGET', unique_jobs_key(queue), request.unique_key)
+  if duplicate and still_waits(duplicate) then
+    -- Our producers write the id just after the key, so the payload need not be parsed.
+    return string.match(duplicate, '","id":"(%x+)"') or cjson.decode(duplicate).id
+  end
   redis.call('SADD', queues_key, queue)
   if request.delay > 0 then
     for index = 3, #ARGV do schedule(queue, ARGV[index], request.delay) end
@@ -79,7 +75,5 @@ else
   if request.unique_key then
     redis.call('HSET', unique_jobs_key(queue), request.unique_key, first)
   end
-end
--- A client resends a call for a few seconds only, so this record may expire.
-redis.call('SET', sender_key(request.sender), request.call .. ' ' .. reply, 'EX', 300)
-return reply
+  return ''
+end)

@@ -125,8 +125,7 @@ for _, queue in ipairs(request.queues) do
   local ok, view = pcall(view_queue, queue)
   queues[queue] = ok and view or {
     error = describe_problem(queue, view),
-    paused = redis.pcall('SISMEMBER',
-    paused_key, queue) == 1,
+    paused = redis.pcall('SISMEMBER', paused_key, queue) == 1,
   }
 end
 

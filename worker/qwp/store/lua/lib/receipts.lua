@@ -3,15 +3,16 @@ local sender_key = import('keys')
 local request = import('request')
 
 -- Guarantee: A call that is sent again changes nothing, and gets the first answer. The request
---   names its `sender`, and numbers its `call`.
+--   names its `sender`, which has one call on the way at a time, and numbers its `call`, upwards.
 -- Inputs:
---   change: makes the change, and returns a list of numbers: first, how many jobs it changed
--- Result: that list, as JSON
+--   change: makes the change, and returns the answer, as a string
+-- Result: that answer
 local function once(change)
   local receipt = sender_key(request.sender)
   local call, reply = string.match(redis.call('GET', receipt) or '0 ', '(%d+) (.*)')
   if request.call <= tonumber(call) then return reply end
-  reply = cjson.encode(change())
+  reply = change()
+  -- A client resends a call for a few seconds only, so this record may expire.
   redis.call('SET', receipt, request.call .. ' ' .. reply, 'EX', 300)
   return reply
 end
