@@ -1,35 +1,12 @@
-"""Cron expressions and time zones. It is told the time, and reads no clock."""
+"""Cron expressions, as scaling windows use them. It is told the time, and reads no clock."""
 
 from datetime import datetime
 from itertools import chain, takewhile
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
+from cronsim import CronSim
 
-# The calendar repeats, so whether an expression ever fires does not depend on where we start.
-_ANY_TIME = datetime(2026, 1, 1)
-
-
-def expression_error(expression: str) -> str | None:
-    if len(expression.split()) != 5:  # cronsim would read a sixth as seconds, and shift the rest
-        return "needs five fields: minute, hour, day of month, month and day of week"
-    try:
-        next(CronSim(expression, _ANY_TIME))
-    except CronSimError as error:
-        return f"has a {str(error).lower()}"
-    except AssertionError:  # how cronsim refuses a step after a weekday such as MON#2
-        return "has a bad day-of-week"
-    except StopIteration:
-        return "never fires"
-    return None
-
-
-def is_zone(name: str) -> bool:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        return False
-    return True
+from qwp.cron import ANY_TIME
 
 
 def covers(wider: str, narrower: str) -> bool:
@@ -39,7 +16,7 @@ def covers(wider: str, narrower: str) -> bool:
         weekdays = {0 if day == 7 else day for day in cron.weekdays}
         return [{*one} for one in (cron.minutes, cron.hours, cron.days, cron.months, weekdays)]
 
-    wide, narrow = CronSim(wider, _ANY_TIME), CronSim(narrower, _ANY_TIME)
+    wide, narrow = CronSim(wider, ANY_TIME), CronSim(narrower, ANY_TIME)
     return wide.day_and == narrow.day_and and all(map(set.issuperset, fields(wide), fields(narrow)))
 
 

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, field
 
 from qwp.config import settings
+from qwp.cron import expression_error, is_zone
 from qwp.errors import SettingError
 from qwp_operator import cron
 
@@ -258,11 +259,11 @@ def _refuse_bad_windows(scaling: Scaling) -> None:
     for index, window in enumerate(scaling.windows):
         name = f"scaling.windows[{index}]"
         for part, expression in ("start", window.start), ("end", window.end):
-            if error := cron.expression_error(expression):
+            if error := expression_error(expression):
                 raise SettingError(f'{name}.{part} "{expression}" {error}')
         if cron.covers(window.start, window.end):
             raise SettingError(f"{name} never closes: its start fires whenever its end does")
-        if not cron.is_zone(window.time_zone):
+        if not is_zone(window.time_zone):
             raise SettingError(
                 f'{name}.timeZone "{window.time_zone}" is not a zone such as Europe/Lisbon'
             )

@@ -12,7 +12,7 @@ from qwp.errors import (
     RedisError,
     Retry,
 )
-from qwp.handlers import handler
+from qwp.handlers import handler, schedule
 from qwp.hooks import around_job, on_failure, on_shutdown, on_startup
 from qwp.job import Job
 
@@ -37,4 +37,5 @@ __all__ = [
     "on_startup",
     "push",
     "push_many",
+    "schedule",
 ]

@@ -30,6 +30,10 @@ class InvalidJobError(QueueError, ValueError):
     """A job cannot be written, or read, as the queue's JSON."""
 
 
+class InvalidScheduleError(QueueError, ValueError):
+    """A schedule has a bad expression, time zone, queue, job or payload."""
+
+
 class HandlerLoadError(QueueError):
     """The handlers could not be loaded."""
 

@@ -80,6 +80,7 @@ class HeartbeatReply(msgspec.Struct):
     suspects: int  # how many it has ever been handed
     keeper: bool  # it does the upkeep for its group
     lapsed: str  # for the keeper: a digest of the lapsed leases, empty if there are none
+    scheduled_at: int = 0  # Unix ms: when a schedule was last added, if that was in its lifetime
 
 
 class OwnerToken(NamedTuple):
@@ -113,14 +114,14 @@ class QueueView(msgspec.Struct):
     pending: int = 0
     processing: int = 0
     delayed: int = 0
-    due: int = 0  # delayed, and due within the time that was asked about
+    due: int = 0  # delayed jobs and schedules' ticks, due within the time that was asked about
     failed: int = 0
     exhausted: int = 0
     owned: int = 0
     orphaned: int = 0  # owned by a worker whose lease has lapsed
     paused: bool = False
     oldest_wait: float | None = 0.0  # in seconds; None if jobs are pending and it is unknown
-    overdue: float = 0.0  # seconds since the most overdue delayed job fell due
+    overdue: float = 0.0  # seconds since the most overdue delayed job or tick fell due
     requeue_due: bool = False  # there are failed jobs, and the next cycle of retries is due
     processed_total: int = 0
     failed_total: int = 0

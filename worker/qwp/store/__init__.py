@@ -11,6 +11,7 @@ from qwp.store.ownerless import Ownerless
 from qwp.store.pages import Kind, Pages
 from qwp.store.pushes import Pushes
 from qwp.store.queues import Queues
+from qwp.store.schedules import Schedules
 from qwp.store.snapshots import Snapshots
 from qwp.store.waiting import Waiting
 from qwp.store.walk import Walk
@@ -29,6 +30,7 @@ class Store:
         self.waiting = Waiting(redis)
         self.failed = Failed(redis)
         self.ownerless = Ownerless(redis)
+        self.schedules = Schedules(redis)
         self._snapshots = Snapshots(redis)
 
     def exchange(self, worker: str, executor: int) -> Exchange:

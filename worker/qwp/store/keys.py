@@ -15,7 +15,7 @@ KEYS = {
     "runnable_since": "qwp:since:{}",  # hash: fingerprint -> when a job returned to pending
     "unique_jobs": "qwp:unique:{}",  # hash: unique_key -> the waiting job
     "rate": "qwp:rate:{}",  # list: the times of the latest starts
-    "counters": "qwp:tally:{}",  # hash: trimmed, deleted, moved_on, writes, requeue_at
+    "counters": "qwp:tally:{}",  # hash: trimmed, deleted, moved_on, writes, requeue_at, tick
     # Ours, per worker, executor, group, pool and sender.
     "worker": "qwp:worker:{}",  # hash: the heartbeat, a request to restart, each executor's call
     "standby": "qwp:standby:{}",  # hash: pod -> when the operator's marker lapses
@@ -24,6 +24,12 @@ KEYS = {
     "idle": "qwp:idle:{}",  # sorted set: a group's idle executors, the watcher first
     "wake": "qwp:wake:{}",  # list: an idle executor blocks on it until it is given the watch
     "sender": "qwp:sender:{}",  # string: its latest change, so that a resend is recognised
+    # Ours, for schedules. An owner is a pool, or "" for the workers outside pools.
+    "schedule": "qwp:schedule:{}",  # hash, by id: its definition, its owners and its last tick
+    "ticks": "qwp:ticks",  # sorted set of ids, by next tick
+    "queue_ticks": "qwp:ticks:{}",  # the same for one queue; its tally's `tick` is the earliest
+    "declared": "qwp:declared:{}",  # hash: what an owner has declared, and the version of that
+    "schedule_owners": "qwp:declared",  # set of owners
     # Ours, once.
     "queues": "qwp:queues",  # set of names
     "active": "qwp:active",  # sorted set of names, by when each was last known to have jobs

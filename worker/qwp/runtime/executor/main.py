@@ -16,6 +16,7 @@ import msgspec
 
 from qwp.config.settings import PRODUCER_DECLARATIONS, Settings
 from qwp.errors import HandlerLoadError
+from qwp.handlers.scheduling import collect_schedules
 from qwp.runtime.executor import application
 from qwp.runtime.executor.event_loop import EventLoop
 from qwp.runtime.executor.loop import Executor
@@ -102,6 +103,7 @@ def main(config_descriptor: int) -> None:
     with _logging_slow_import():
         try:
             handlers = application.start(settings, loop)
+            schedules = collect_schedules()
         except HandlerLoadError as error:
             log.debug("the handlers did not load", exc_info=True)
             in_hook = isinstance(error, application.StartupError)
@@ -111,7 +113,8 @@ def main(config_descriptor: int) -> None:
     executor = Executor(config, handlers, loop, report)
     _drain_on_signals(executor)
     executor.start_watchdog(config_descriptor)
-    report(Report(handlers=executor.retry_delays, hooks=application.kinds_of_hook()))
+    hooks = application.kinds_of_hook()
+    report(Report(handlers=executor.retry_delays, hooks=hooks, schedules=schedules))
     try:
         report(Report(exit_reason=executor.run()))
     except BaseException:

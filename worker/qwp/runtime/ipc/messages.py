@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from qwp.config.settings import Settings
+from qwp.schedules import Schedule
 from qwp.telemetry.outcome import Outcome
 
 JobEvent = Literal["recovered", "timeout", "crash", "trimmed", "forwarded"]
@@ -60,6 +61,7 @@ class Report(msgspec.Struct, omit_defaults=True, gc=False):
     other_runs: Sequence[tuple[str, float]] = ()
     handlers: dict[str, float] | None = None  # sent once they have loaded: name -> retry delay
     hooks: Sequence[HookKind] = ()  # sent with `handlers`: those that the application has
+    schedules: Sequence[Schedule] = ()  # sent with `handlers`
     load_error: str = ""
     startup_error: str = ""  # an on_startup hook raised
     # With these three, the supervisor knows which hooks are still due if the executor dies.

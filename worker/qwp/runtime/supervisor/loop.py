@@ -21,6 +21,7 @@ from qwp.runtime.supervisor.lease import Lease
 from qwp.runtime.supervisor.observers import Observers
 from qwp.runtime.supervisor.output import Output
 from qwp.runtime.supervisor.periodic_task import PeriodicTask
+from qwp.runtime.supervisor.scheduler import Scheduler
 from qwp.runtime.supervisor.upkeep import Upkeep
 from qwp.runtime.supervisor.usage import UsageMeter
 from qwp.store import Store, eviction_warning
@@ -84,6 +85,7 @@ class Supervisor:
         self._relay = FailureRelay()
         listeners = observers.record, self._meter, self._relay
         self._lease = lease = Lease(settings, store, self._identity, *listeners)
+        self._scheduler = Scheduler(settings, store, self._identity[0], lease, lambda: self._state)
         self._executors = Executors(
             settings, self._identity, output, self._on_report, self._wake, observers.app_metrics
         )
@@ -98,7 +100,7 @@ class Supervisor:
             requeue = PeriodicTask("requeue failed jobs", self._upkeep.requeue_failed)
             self._keeper_tasks.append(requeue)
         self._lease_task = PeriodicTask("keep the lease", self._keep_lease)
-        self._tasks = [self._lease_task, *self._keeper_tasks]
+        self._tasks = [self._lease_task, self._scheduler.task, *self._keeper_tasks]
         if settings.burst:
             self._tasks.append(PeriodicTask("tell whether jobs are left", self._end_burst))
 
@@ -160,6 +162,7 @@ class Supervisor:
             self._output.note_progress()
         if report.handlers:
             self._relay.wanted = Wanted("failure" in report.hooks, "worker_error" in report.hooks)
+            self._scheduler.on_loaded(report.schedules)
         if report.any_isolated:
             self._lease_task.run_now()
 
@@ -168,6 +171,7 @@ class Supervisor:
         executors = self._executors
         pause = self._lease.keep(self._state, executors.all, executors.oom_kills.of_executors)
         self._wake()
+        self._scheduler.on_heartbeat()
         if self._lease.is_keeper and not was_keeper:
             for task in self._keeper_tasks:
                 task.run_now()
@@ -178,7 +182,8 @@ class Supervisor:
         return pause
 
     def _end_burst(self) -> float:
-        if self._state == WorkerState.WORKING and self._upkeep.nothing_left():
+        working = self._state == WorkerState.WORKING and self._scheduler.has_looked
+        if working and self._upkeep.nothing_left():
             self._signals.put(_BURST_OVER)
         return _TICK / 2
 
@@ -206,6 +211,7 @@ class Supervisor:
     def _set_state(self, state: WorkerState) -> None:
         if state != self._state:
             self._state = state
+            self._scheduler.task.run_now()
             self._lease_task.run_now()
 
     def _on_executor_ended(self, executor: ExecutorProcess) -> None:

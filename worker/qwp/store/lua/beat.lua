@@ -89,12 +89,14 @@ end
 
 local keeper = is_keeper()
 if keeper then tidy_up() end
-local restart, suspects = unpack(redis.call('HMGET', key, 'restart', 'suspects'))
+local restart, suspects, scheduled_at = unpack(
+  redis.call('HMGET', key, 'restart', 'suspects', 'scheduled_at'))
 
 return cjson.encode({
   now_ms = now,
   restart = restart ~= false,
   suspects = tonumber(suspects) or 0,
+  scheduled_at = tonumber(scheduled_at) or 0,
   standby = is_on_standby(request.pool, request.pod),
   keeper = keeper,
   lapsed = keeper and digest_lapsed() or '',

@@ -90,7 +90,7 @@ local function view_queue(queue)
   local totals = redis.call(
     'MGET', processed_total_key(queue), failed_total_key(queue), exhausted_total_key(queue))
   local counters = redis.call(
-    'HMGET', counters_key(queue), 'trimmed', 'deleted', 'requeue_at', 'moved_on')
+    'HMGET', counters_key(queue), 'trimmed', 'deleted', 'requeue_at', 'moved_on', 'tick')
   local view = {
     pending = redis.call('LLEN', pending_key(queue)),
     processing = redis.call('LLEN', processing_key(queue)),
@@ -111,6 +111,10 @@ local function view_queue(queue)
   if view.delayed > 0 then
     view.due = redis.call('ZCOUNT', delayed_key(queue), '-inf', now / 1000 + request.due_within)
     if view.due > 0 then view.overdue = overdue(queue) end
+  end
+  if counters[5] then
+    local count_ticks = import('due_ticks')
+    count_ticks(queue, view, tonumber(counters[5]), request.due_within)
   end
   view.orphaned = count_orphaned(queue, view.owned)
   return view

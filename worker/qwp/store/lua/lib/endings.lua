@@ -29,6 +29,10 @@ local function end_jobs(queue, ending, jobs)
   else
     error('no such ending: ' .. ending)
   end
+  if ending ~= 'succeeded' then
+    local note_tick_endings = import('tick_endings')
+    note_tick_endings(ending, jobs)
+  end
 end
 
 export(end_jobs)

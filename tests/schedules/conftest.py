@@ -1,0 +1,3 @@
+from tests.support.harness import harness
+
+__all__ = ["harness"]

@@ -1,0 +1,257 @@
+"""Schedules: declaring, listing and firing them.
+
+An *owner* is a pool, as "namespace/name", or "" for all workers outside pools. It declares
+schedules in its *code*, through its workers, or in its *spec*, through the operator. A schedule is
+known by its content, so one that several owners declare fires once, and lasts while any has it.
+"""
+
+import logging
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from qwp.errors import InvalidScheduleError, RedisError
+from qwp.schedules import Schedule, check_together
+from qwp.schedules import declarations as rules
+from qwp.schedules.declarations import Declaration, Declared, Source
+from qwp.store import declarations
+from qwp.store.connection import RedisConnection
+from qwp.store.declarations import Seen
+from qwp.store.queues import names_of
+
+log = logging.getLogger("qwp")
+
+_READ_BATCH = 50
+_FIRE_BATCH = 10  # each may search a long queue for its last job, which takes milliseconds
+_RETRY_STUCK_AFTER = 1.0
+
+Outcome = Literal["queued", "skipped"]
+
+
+class ScheduleView(msgspec.Struct, frozen=True):
+    """A schedule and its state. Times are Unix seconds on Redis's clock."""
+
+    id: str
+    schedule: Schedule
+    owners: dict[str, Source]
+    next_tick: int
+    overdue: float  # seconds since `next_tick`, if that has passed and nobody has fired it
+    last_tick: int | None  # None before the first
+    outcome: Outcome | None  # of the last tick; "skipped" if the job before it still waited
+    manual: bool  # the last tick was a "run now"
+    skipped: int  # ticks, in all
+    job_id: str | None  # of the last job that it queued
+    # Of that job: waiting, started, failed, deleted or trimmed. A success is not recorded, since
+    # looking for one would slow every job. So "started" means running, retrying or succeeded.
+    job_state: str | None
+
+
+class Listing(NamedTuple):
+    now: float
+    schedules: list[ScheduleView]  # by queue, job, expression and id
+
+
+class Fired(NamedTuple):
+    outcome: Outcome
+    job_id: str  # of the new job; or, if "skipped", of the one that still waits
+
+
+class _Tick(msgspec.Struct, omit_defaults=True):
+    id: str
+    queue: str
+    job_id: str
+    at: int | None = None  # None for "run now"
+    following: int | None = None
+
+
+class Schedules:
+    def __init__(self, redis: RedisConnection) -> None:
+        self._redis = redis
+        self._reported: dict[str, int] = {}  # id -> the tick that we have logged as stuck
+
+    def declare_spec(self, pool: str, schedules: Iterable[Schedule]) -> None:
+        """Make these the pool's `spec.schedules`. If they are already, it only reads.
+
+        Raises InvalidScheduleError past the limits of `qwp.schedules.check_together`.
+        """
+        spec = check_together(schedules)
+        self._update(pool, lambda declared: replace(declared, spec=spec))
+
+    def declared(self, owner: str) -> Declared:
+        """Its spec's schedules, and a Declaration for each revision of its code that has any."""
+        return declarations.read(self._redis, owner, Seen(), {}).declared
+
+    def remove_code(self, owner: str, digests: Collection[str] | None = None) -> None:
+        """Drop these revisions' declarations, or all. A live worker declares its own again."""
+
+        def decide(declared: Declared) -> Declared:
+            known = [each.digest for each in declared.code]
+            return rules.without(declared, [d for d in known if digests is None or d in digests])
+
+        self._update(owner, decide)
+
+    def remove(self, owner: str) -> None:
+        """Drop all that it has declared, in code and spec. A live worker declares its own again."""
+        self._update(owner, lambda _: Declared())
+
+    def owners(self) -> list[str]:
+        """Those that have declared anything. "" is among them if workers outside pools have."""
+        return sorted(names_of(self._redis.call("SMEMBERS", self._redis.key("schedule_owners"))))
+
+    def of_worker(self, worker: str) -> "WorkerSchedules":
+        return WorkerSchedules(self._redis, worker)
+
+    def all(self) -> Listing:
+        """Every schedule on this Redis, with its state."""
+        key, cursor, ids = self._redis.key("ticks"), 0, set()
+        while True:
+            following, found = self._redis.call("ZSCAN", key, cursor, "COUNT", 1000)
+            ids.update(names_of(found[::2]))
+            if not (cursor := int(following)):
+                break
+        unread, views = list(ids), []
+        for start in range(0, max(len(unread), 1), _READ_BATCH):
+            now, _, batch = self._read({"ids": unread[start : start + _READ_BATCH]})
+            views += batch
+        views.sort(key=lambda v: (v.schedule.queue, v.schedule.job, v.schedule.cron, v.id))
+        return Listing(now, views)
+
+    def get(self, schedule_id: str) -> ScheduleView | None:
+        return next(iter(self._read({"ids": [schedule_id]})[2]), None)
+
+    def fire_due(self) -> float | None:
+        """Fire every due tick on this Redis, whoever owns it. Any number of callers may do so.
+
+        Returns the seconds until the next tick, or None if there is no schedule. With nothing due
+        it is one call that only reads. A tick that cannot be fired is logged, and stays overdue.
+        """
+        stuck = 0
+        while True:
+            now, upcoming, due = self._read({"skip": stuck, "limit": _FIRE_BATCH})
+            if not due:
+                break
+            stuck += self._fire_ticks(due, now)
+        waits = [upcoming - now] if upcoming else []
+        return min([*waits, _RETRY_STUCK_AFTER] if stuck else waits, default=None)
+
+    def run_now(self, schedule_id: str) -> Fired | None:
+        """Queue its job, unless the last one still waits. The next tick stays as it is.
+
+        Returns None if there is no such schedule. A skip here is not counted.
+        """
+        if not (view := self.get(schedule_id)):
+            return None
+        job_id, job = view.schedule.new_job()
+        [outcome] = self._fire([_Tick(view.id, view.schedule.queue, job_id)], [job])
+        if outcome == "queued":
+            return Fired("queued", job_id)
+        if outcome == "skipped":
+            return Fired("skipped", (self.get(schedule_id) or view).job_id or "")
+        if outcome:
+            raise RedisError(f"cannot queue {view.schedule.job}: {outcome}")
+        return None
+
+    def _update(self, owner: str, decide: Callable[[Declared], Declared]) -> None:
+        def look() -> Seen:
+            return declarations.read(self._redis, owner, Seen(), {})
+
+        declarations.update(self._redis, owner, look, lambda seen: decide(seen.declared))
+
+    def _read(self, request: dict[str, object]) -> tuple[float, int | None, list[ScheduleView]]:
+        now_ms, upcoming, *rows = self._redis.run("schedules", request)
+        now = now_ms / 1000
+        return now, int(upcoming) if upcoming else None, [_view(row, now) for row in rows]
+
+    def _fire_ticks(self, due: list[ScheduleView], now: float) -> int:
+        """Returns how many are stuck."""
+        ticks, jobs, problems = [], [], {}
+        for view in due:
+            try:
+                # Counting from now, and not from the tick, is what fires once after downtime.
+                following = view.schedule.next_tick(now)
+            except InvalidScheduleError as error:
+                problems[view.id] = str(error)
+                continue
+            job_id, job = view.schedule.new_job()
+            ticks.append(_Tick(view.id, view.schedule.queue, job_id, view.next_tick, following))
+            jobs.append(job)
+        outcomes = dict(zip((tick.id for tick in ticks), self._fire(ticks, jobs), strict=True))
+        stuck = 0
+        for view in due:
+            outcome = problems.get(view.id) or outcomes[view.id]
+            fields = {"schedule": view.id, "queue": view.schedule.queue}
+            fields["job_name"] = view.schedule.job
+            if outcome == "queued":
+                log.info("queued a scheduled job", extra=fields)
+            elif outcome == "skipped":
+                log.warning("skipped a tick: the schedule's last job still waits", extra=fields)
+            elif outcome:
+                stuck += 1
+                if self._reported.get(view.id) != view.next_tick:
+                    self._reported[view.id] = view.next_tick
+                    log.error("cannot queue a scheduled job: %s", outcome, extra=fields)
+        return stuck
+
+    def _fire(self, ticks: list[_Tick], jobs: list[bytes]) -> list[str]:
+        outcomes = self._redis.run("fire", {"ticks": ticks}, *jobs)
+        return [outcome.decode(errors="replace") for outcome in outcomes]
+
+
+class WorkerSchedules:
+    """Keeps one worker's schedules declared, and drops those of revisions that have gone."""
+
+    def __init__(self, redis: RedisConnection, worker: str) -> None:
+        self._redis, self._worker = redis, worker
+        self._seen = Seen()
+        self._declared = ""  # the digest that we last declared
+
+    def declare(self, schedules: Sequence[Schedule], drop_others: bool = True) -> bool:
+        """Call it once the worker is ready, and then again and again. Most calls only read.
+
+        Returns whether it found another revision of the application.
+        """
+        settings = self._redis.settings
+        ours = rules.declaration_of(
+            schedules, () if settings.pool else settings.queues, settings.pod
+        )
+
+        def decide(seen: Seen) -> Declared:
+            stamped = replace(ours, declared_at=seen.now)
+            declared = rules.with_declaration(seen.declared, stamped, ours.digest != self._declared)
+            gone = [d for d in rules.rivals(declared, ours) if d not in seen.holders]
+            return rules.without(declared, gone if drop_others else [])
+
+        declarations.update(self._redis, settings.pool, lambda: self._look(ours), decide)
+        self._declared = ours.digest
+        return bool(rules.rivals(self._seen.declared, ours))
+
+    def _look(self, ours: Declaration) -> Seen:
+        """Read until we have asked after every other revision that the answer names."""
+        caller = {"worker": self._worker, "digest": ours.digest} if ours.schedules else {}
+        while True:
+            last, owner = self._seen, self._redis.settings.pool
+            asked = {d: last.holders.get(d, "") for d in rules.rivals(last.declared, ours)}
+            self._seen = declarations.read(self._redis, owner, last, asked, **caller)
+            if asked.keys() >= set(rules.rivals(self._seen.declared, ours)):
+                return self._seen
+
+
+def _view(row: list[bytes], now: float) -> ScheduleView:
+    schedule_id, tick, waits, *flat = row
+    text = dict(zip(map(bytes.decode, flat[::2]), map(bytes.decode, flat[1::2]), strict=True))
+    job_id = text.get("job_id")
+    return ScheduleView(
+        id=schedule_id.decode(),
+        schedule=msgspec.json.decode(text["schedule"], type=Schedule),
+        owners=msgspec.json.decode(text["owners"]),
+        next_tick=int(tick),
+        overdue=max(now - int(tick), 0.0),
+        last_tick=int(text["last_tick"]) if "last_tick" in text else None,
+        outcome=msgspec.convert(text.get("outcome"), Outcome | None),
+        manual=text.get("manual") == "1",
+        skipped=int(text.get("skipped", 0)),
+        job_id=job_id,
+        job_state=job_id and (text.get("ending") or ("waiting" if waits else "started")),
+    )
