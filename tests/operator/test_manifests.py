@@ -45,6 +45,7 @@ def test_pods_get_only_the_settings_that_were_given():
 def another_value(setting):
     special = {"rate_limit": ["emails=2/s"], "max_memory": "1Gi", "queues": ["a", "b:c"]}
     special |= {"push_side": "right", "queue_order": "strict"}
+    special |= {"tenant_concurrency": ["emails=2"], "tenant_rate_limit": ["emails=2/s"]}
     special |= {"log_level": "error", "log_format": "json"}
     by_kind = {bool: True, int: 7, float: 7.5, str: "other"}
     return special.get(setting.name) or by_kind[setting.kind]
@@ -59,6 +60,8 @@ def test_each_setting_reaches_the_worker(setting):
     (spec.setdefault(section, {}) if section else spec)[name] = value
     if section == "dbMetrics":
         spec[section]["urlFrom"] = SECRET
+    if name.startswith("tenant"):
+        spec[section]["fairBy"] = "system_id"
     plain = {name: text for name, text in environment(**spec).items() if isinstance(text, str)}
     read = getattr(settings.load(environ=plain), setting.name)
     assert (list(read) if isinstance(read, tuple) else read) == value != setting.default

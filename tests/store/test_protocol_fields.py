@@ -18,6 +18,7 @@ from qwp.store.connection import RedisConnection
 
 JOB = b'{"job":"a","created_at":1767225600}'
 INFO = WorkerInfo(name="one", slots=2, protocol=1, unknown_settings=("QUEUE_NEW",), job_timeout=9.5)
+INFO.fair_by = "system_id"
 USAGE = Usage(busy_seconds=7.5, running_seconds=1.5, runs={"q": {12: (2, 6.0)}})
 
 
@@ -50,6 +51,7 @@ def snapshot(redis_server, store, replies):
         redis.set(f"queue:q:metrics:{counter}_total", 1)
     redis.zadd("queue:q:delayed", {JOB: 1_700_000_000})
     redis.hset("qwp:tally:q", mapping={"trimmed": 1, "deleted": 1, "moved_on": 1})
+    redis.hset("qwp:tally:q", "tenancy", '{"field": "system_id"}')
     redis.hset("qwp:owners:q", "lost:1:1:1:1", JOB)
     redis.set("queue:broken:pending", "not a list")
     store.workers.beat("w", INFO, WorkerState.WORKING, [1], usage=USAGE, oom_kills=1)
@@ -74,6 +76,7 @@ def test_a_snapshot_has_exactly_the_fields_of_its_types(snapshot, replies):
 
     assert set(written) == fields(protocol.Snapshot) | {"usages", "fronts"}
     assert of_queues == fields(protocol.QueueView) - added_by_python
+    assert set(written["queues"]["q"]["tenants"]) == fields(protocol.TenantsView)
     assert set(written["workers"]["w"]) == fields(protocol.WorkerView) - {"usage"}
 
 

@@ -31,6 +31,8 @@ _SERIALIZERS = {
 
 # An executor replaces this with the flag that its supervisor sets.
 worker_is_stopping: Sequence[float] = (0,)
+# The payload fields that name a tenant. An executor adds that of --fair-by.
+tenant_fields = ["system_id"]
 
 
 class Job(msgspec.Struct, frozen=True, gc=False):
@@ -193,11 +195,12 @@ def with_payload(data: bytes, payload: Any) -> bytes:
     written = _write(fields | {"payload": payload})
     if not payloads.has_fixed_fields(payload):
         return written
-    # A type seldom declares system_id, and the job would lose its tenant by passing through one.
+    # A type seldom declares the tenant's field, and the job would lose it by passing through one.
     old, new = _decode(data).get("payload"), _decode(written)["payload"]
-    if type(old) is type(new) is dict and "system_id" in old and "system_id" not in new:
-        return _write(fields | {"payload": new | {"system_id": old["system_id"]}})
-    return written
+    if not type(old) is type(new) is dict:
+        return written
+    lost = {name: old[name] for name in tenant_fields if name in old and name not in new}
+    return _write(fields | {"payload": new | lost}) if lost else written
 
 
 def _checked_headers(headers: object) -> dict[str, str]:

@@ -40,6 +40,12 @@ class WorkerInfo(msgspec.Struct, kw_only=True):
     unknown_settings: tuple[str, ...] = ()  # its QUEUE_* variables that this version does not read
     job_timeout: float = 0.0  # its --job-timeout; 0 from the first release, which does not say
     settings: dict[str, str | bool] = {}  # by name: the others that the operator must agree on
+    fair_by: str = ""  # its --fair-by. A worker without one does not see tenants' lists.
+
+    def serves(self, queue: str) -> bool:
+        if self.queues:
+            return queue in self.queues
+        return queue != self.settings.get("forward_unknown_to")
 
 
 class Usage(msgspec.Struct):
@@ -71,6 +77,7 @@ class Heartbeat(msgspec.Struct, kw_only=True):
     draining: Sequence[int]  # those that take no more
     lease_ms: int
     oom_kills: int = 0
+    sorts: bool = False  # it has --fair-by, and is working
 
 
 class HeartbeatReply(msgspec.Struct):
@@ -110,8 +117,20 @@ class OwnerToken(NamedTuple):
         return self.reserved_at_ms, self.call, self.position
 
 
+class TenantsView(msgspec.Struct):
+    """The jobs that workers with --fair-by have moved from `pending` to their tenants' lists."""
+
+    field: str  # of the payload: it names the tenant
+    jobs: int = 0
+    # Of those, how many the tenants' limits would let start within a second: all, without limits.
+    # Over 50 tenants it is estimated from a sample.
+    startable: int = 0
+    waiting: int = 0  # tenants that have such jobs
+    limited: int = 0  # those of them that are at a limit
+
+
 class QueueView(msgspec.Struct):
-    pending: int = 0
+    pending: int = 0  # with those in tenants' lists
     processing: int = 0
     delayed: int = 0
     due: int = 0  # delayed jobs and schedules' ticks, due within the time that was asked about
@@ -129,6 +148,7 @@ class QueueView(msgspec.Struct):
     trimmed_total: int = 0
     deleted_total: int = 0
     moved_on: int = 0  # in all: runs after which the job was retried, deferred or forwarded
+    tenants: TenantsView | None = None  # while a job is in a tenant's list, or holds its slot
     error: str | None = None  # why the queue cannot be read; then only `paused` is known
 
     @property
@@ -164,3 +184,13 @@ class Snapshot(msgspec.Struct):
     now: float
     queues: dict[str, QueueView]
     workers: dict[str, WorkerView]
+
+    def is_stranded(self, queue: str) -> bool:
+        """Whether the queue has tenants' lists, and its workers all fail to see them."""
+        workers = [
+            worker
+            for worker in self.workers.values()
+            if worker.live and worker.state == WorkerState.WORKING and worker.serves(queue)
+        ]
+        blind = bool(workers) and not any(worker.fair_by for worker in workers)
+        return blind and self.queues[queue].tenants is not None

@@ -1026,6 +1026,26 @@ spec:
                       - rule: '!self.contains('','')'
                         message: give each limit as its own item
                     maxItems: 100
+                  fairBy:
+                    description: The payload's field that names a job's tenant. Tenants then take turns.
+                    type: string
+                    pattern: ^[^.,=\s]{0,100}$
+                  tenantConcurrency:
+                    description: The most jobs of one tenant that run at once in a queue, as partner=2.
+                    type: array
+                    items:
+                      type: string
+                      pattern: ^(.+?) *= *([1-9][0-9]{0,5})$
+                      maxLength: 300
+                    maxItems: 100
+                  tenantRateLimit:
+                    description: The most jobs of one tenant that start in a queue, as partner=5/s.
+                    type: array
+                    items:
+                      type: string
+                      pattern: ^(.+?) *= *([1-9][0-9]{0,5}) */ *([1-9][0-9]{0,3})? *(s|sec|second|m|min|minute|h|hour)$
+                      maxLength: 300
+                    maxItems: 100
                   forwardUnknownTo:
                     description: A queue for jobs that have no handler here. Spends no attempt.
                     type: string

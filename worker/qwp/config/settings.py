@@ -74,8 +74,15 @@ def check_for_worker(settings: Settings) -> None:
             f"--forward-unknown-to={settings.forward_unknown_to} is one of --queues: "
             "the worker would forward jobs to itself"
         )
-    if settings.queues and (unserved := set(settings.rate_limits) - set(settings.queues)):
-        raise SettingError(f"--rate-limit names {', '.join(sorted(unserved))}, not in --queues")
+    tenant_limits = {
+        "--tenant-concurrency": set(settings.tenant_concurrencies),
+        "--tenant-rate-limit": set(settings.tenant_rate_limits),
+    }
+    for flag, queues in ({"--rate-limit": set(settings.rate_limits)} | tenant_limits).items():
+        if settings.queues and (unserved := queues - set(settings.queues)):
+            raise SettingError(f"{flag} names {', '.join(sorted(unserved))}, not in --queues")
+        if queues and flag in tenant_limits and not settings.fair_by:
+            raise SettingError(f"{flag} needs --fair-by, the payload's field that names a tenant")
     if settings.db_metrics_enabled and not settings.db_metrics_url:
         raise SettingError(
             "QUEUE_DB_METRICS_ENABLED=1 needs --db-metrics-url (QUEUE_DB_METRICS_URL)"

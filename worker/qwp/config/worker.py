@@ -9,6 +9,7 @@ from qwp.config.declaration import Count, Period, Positive, Seconds, about
 from qwp.config.producer import ProducerSettings
 
 _RATE = r"^(.+?) *= *([1-9][0-9]{0,5}) */ *([1-9][0-9]{0,3})? *(s|sec|second|m|min|minute|h|hour)$"
+_COUNT = r"^(.+?) *= *([1-9][0-9]{0,5})$"
 _SIZE = r"^([0-9]{1,6}(?:\.[0-9]+)?) *(?:([MmGg])[Ii]?[Bb]?)?$"
 
 
@@ -75,6 +76,31 @@ class WorkerSettings(ProducerSettings, frozen=True, kw_only=True):
             "The most jobs that all workers together start, as emails=10/s or sms=100/m.",
             "worker.rateLimit",
             accepts="QUEUE=COUNT/s, /m or /h, such as emails=10/s,sms=100/m",
+        ),
+    ] = ()
+    fair_by: Annotated[
+        str,
+        Meta(pattern=r"^[^.,=\s]{0,100}$"),
+        about(
+            "The payload's field that names a job's tenant. Tenants then take turns.",
+            "worker.fairBy",
+            accepts="the name of one top-level field of the payload, such as system_id",
+        ),
+    ] = ""
+    tenant_concurrency: Annotated[
+        tuple[Annotated[str, Meta(pattern=_COUNT)], ...],
+        about(
+            "The most jobs of one tenant that run at once in a queue, as partner=2.",
+            "worker.tenantConcurrency",
+            accepts="QUEUE=COUNT, such as partner=2,reports=1",
+        ),
+    ] = ()
+    tenant_rate_limit: Annotated[
+        tuple[Annotated[str, Meta(pattern=_RATE)], ...],
+        about(
+            "The most jobs of one tenant that start in a queue, as partner=5/s.",
+            "worker.tenantRateLimit",
+            accepts="QUEUE=COUNT/s, /m or /h, such as partner=5/s,sms=100/m",
         ),
     ] = ()
     forward_unknown_to: Annotated[
@@ -155,8 +181,25 @@ class WorkerSettings(ProducerSettings, frozen=True, kw_only=True):
     @property
     def rate_limits(self) -> dict[str, list[tuple[int, int]]]:
         """Queue -> its limits, as (jobs, per seconds). All of them hold."""
-        limits: dict[str, list[tuple[int, int]]] = {}
-        for queue, count, units, unit in (re.findall(_RATE, text)[0] for text in self.rate_limit):
-            seconds = int(units or 1) * {"s": 1, "m": 60, "h": 3600}[unit[0]]
-            limits.setdefault(queue, []).append((int(count), seconds))
+        return _read_rates(self.rate_limit)
+
+    @property
+    def tenant_rate_limits(self) -> dict[str, list[tuple[int, int]]]:
+        """Like `rate_limits`, for each tenant of the queue."""
+        return _read_rates(self.tenant_rate_limit)
+
+    @property
+    def tenant_concurrencies(self) -> dict[str, int]:
+        """Queue -> the most running jobs of one tenant. Of several, the lowest holds."""
+        limits: dict[str, int] = {}
+        for queue, count in (re.findall(_COUNT, text)[0] for text in self.tenant_concurrency):
+            limits[queue] = min(int(count), limits.get(queue, int(count)))
         return limits
+
+
+def _read_rates(texts: tuple[str, ...]) -> dict[str, list[tuple[int, int]]]:
+    limits: dict[str, list[tuple[int, int]]] = {}
+    for queue, count, units, unit in (re.findall(_RATE, text)[0] for text in texts):
+        seconds = int(units or 1) * {"s": 1, "m": 60, "h": 3600}[unit[0]]
+        limits.setdefault(queue, []).append((int(count), seconds))
+    return limits

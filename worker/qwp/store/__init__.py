@@ -13,6 +13,7 @@ from qwp.store.pushes import Pushes
 from qwp.store.queues import Queues
 from qwp.store.schedules import Schedules
 from qwp.store.snapshots import Snapshots
+from qwp.store.tenants import Tenants
 from qwp.store.waiting import Waiting
 from qwp.store.walk import Walk
 from qwp.store.workers import Workers
@@ -32,12 +33,13 @@ class Store:
         self.ownerless = Ownerless(redis)
         self.schedules = Schedules(redis)
         self._snapshots = Snapshots(redis)
+        self.tenants = Tenants(redis, self.snapshot)
 
     def exchange(self, worker: str, executor: int) -> Exchange:
         return Exchange(self._redis, worker, executor)
 
-    def walk(self, queue: str, kind: Kind) -> Walk:
-        return Walk(Pages(self._redis, queue, kind))
+    def walk(self, queue: str, kind: Kind, tenant: bytes | None = None) -> Walk:
+        return Walk(Pages(self._redis, queue, kind, tenant))
 
     def snapshot(
         self, queues: Sequence[str] = (), due_within: float = 0.0, pool: str | None = None

@@ -13,6 +13,7 @@ from qwp.protocol import OwnerToken
 from qwp.store.connection import RedisConnection
 from qwp.store.queues import group_of, names_of
 from qwp.store.rotation import ACTIVE_SECONDS, FEW_QUEUES, Rotation
+from qwp.store.tenancy import tenancy_of
 
 _RANK_WIDTH = 1024  # as in lua/lib/watch.lua
 # Each executor reads the news for itself, so it reads long news less often.
@@ -90,7 +91,9 @@ class Exchange:
         who = worker, str(executor), settings.pool, settings.pod
         rank = zlib.crc32(worker.encode()) * _RANK_WIDTH
         line = group_of(settings), rank, settings.processes > 1
-        consumer = *who, self._limits, settings.queue_order == "fair", MAX_BYTES, *line
+        self._tenancy = tenancy_of(settings)
+        fair = settings.queue_order == "fair"
+        consumer = *who, self._limits, fair, MAX_BYTES, *line, self._tenancy or False
         self._consumer = msgspec.Raw(msgspec.json.encode(consumer))
         self._call = 1
         self._knows_turn = len(settings.queues) == 1
@@ -147,6 +150,7 @@ class Exchange:
             "executor": self._executor,
             "position": suspect.owner.position,
             "limits": self._limits.get(suspect.queue, []),
+            "rules": self._tenancy.get(suspect.queue, False),
         }
         answer, *jobs = self._redis.run("isolate", request)
         return read_reply(answer), jobs

@@ -16,6 +16,16 @@ KEYS = {
     "unique_jobs": "qwp:unique:{}",  # hash: unique_key -> the waiting job
     "rate": "qwp:rate:{}",  # list: the times of the latest starts
     "counters": "qwp:tally:{}",  # hash: trimmed, deleted, moved_on, writes, requeue_at, tick
+    # With --fair-by. `counters` then also has the rules, `tenancy`, and the jobs `sorted`.
+    "tenants": "qwp:tenants:{}",  # sorted set: those with a list, by its first job's time
+    "turns": "qwp:turns:{}",  # list: those that may start a job, the next one first
+    "limited": "qwp:limited:{}",  # sorted set: those at a limit, by when it ends
+    "tenant_slots": "qwp:tenant-slots:{}",  # hash: token -> tenant
+    "tenant_running": "qwp:tenant-running:{}",  # hash: tenant -> its slots in use
+    "sorted_unique": "qwp:sorted-unique:{}",  # set: digests of the lists' jobs with a unique_key
+    # Ours, per tenant. {} is its id: see lua/lib/tenant_lists.lua.
+    "tenant_jobs": "qwp:tenant:{}",  # list: its waiting jobs, each after a note
+    "tenant_rate": "qwp:tenant-rate:{}",  # list: the times of its latest starts
     # Ours, per worker, executor, group, pool and sender.
     "worker": "qwp:worker:{}",  # hash: the heartbeat, a request to restart, each executor's call
     "standby": "qwp:standby:{}",  # hash: pod -> when the operator's marker lapses

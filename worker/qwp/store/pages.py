@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from qwp.store.connection import RedisConnection
+from qwp.store.tenancy import as_argument
 
 Kind = Literal["pending", "processing", "failed", "exhausted", "delayed"]
 
@@ -44,8 +45,11 @@ class Pages(NamedTuple):
     redis: RedisConnection
     queue: str
     kind: Kind
+    tenant: bytes | None = None  # with "pending": the tenant whose list to read in its place
 
     def length(self) -> int:
+        if self.tenant is not None:
+            return self.window(0, 0, 0).length
         command = "ZCARD" if self.kind == "delayed" else "LLEN"
         return int(self.redis.call(command, self.redis.key(self.kind, self.queue)))
 
@@ -71,6 +75,7 @@ class Pages(NamedTuple):
         request = {
             "queue": self.queue,
             "kind": self.kind,
+            "tenant": as_argument(self.tenant),
             "start": start,
             "stop": stop,
             "at_least": at_least,

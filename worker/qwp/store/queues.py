@@ -15,10 +15,14 @@ from qwp.errors import InvalidJobError
 from qwp.store.connection import RedisConnection
 from qwp.store.pages import Entry, Pages
 from qwp.store.rotation import ACTIVE_SECONDS, FEW_QUEUES
+from qwp.store.tenancy import tenancy_of
 
 log = logging.getLogger("qwp")
 
 _BATCH = 250  # jobs a script moves: about a millisecond of Redis's time
+
+# The lists that show that a job could start: it has been pushed, or a tenant has a turn.
+Sign = Literal["pending", "turns"]
 
 
 class Promotion(msgspec.Struct):
@@ -26,6 +30,7 @@ class Promotion(msgspec.Struct):
     moved: dict[str, int]
     problems: dict[str, str]
     waits: dict[str, float]  # queue -> milliseconds until its next job is due, if that is soon
+    with_tenants: tuple[str, ...] = ()  # queues that have jobs in tenants' lists or slots
     too_many: bool = False  # no queue was named, and there are too many to look at them all
 
 
@@ -33,7 +38,8 @@ def group_of(settings: Settings) -> str:
     """Workers that could take each other's jobs, and do each other's upkeep, have the same id."""
     served = sorted(settings.queues), settings.forward_unknown_to, sorted(settings.rate_limit)
     upkeep = settings.auto_retry_failed, settings.max_len
-    return hashlib.blake2s(msgspec.json.encode((served, upkeep)), digest_size=6).hexdigest()
+    shared = (served, upkeep, tenancy_of(settings)) if settings.fair_by else (served, upkeep)
+    return hashlib.blake2s(msgspec.json.encode(shared), digest_size=6).hexdigest()
 
 
 def names_of(members: Iterable[bytes]) -> list[str]:
@@ -91,9 +97,9 @@ class Queues:
         reply = self._redis.run("promote", request)
         return msgspec.json.decode(reply.decode(errors="replace"), type=Promotion)
 
-    def wait_for_job(self, queue: str, seconds: float) -> bool:
-        """Block until `pending` holds a job, without taking it."""
-        key = self._redis.key("pending", queue)
+    def wait_for_job(self, queue: str, seconds: float, sign: Sign = "pending") -> bool:
+        """Block until that list of the queue's holds something, without taking it."""
+        key = self._redis.key(sign, queue)
         return self._redis.block("BLMOVE", key, key, "RIGHT", "RIGHT", seconds) is not None
 
     def wait_for_watch(self, worker: str, executor: int, seconds: float) -> bool:

@@ -16,6 +16,7 @@ _QUEUES_PER_CALL = 100  # about two milliseconds of Redis's time
 class _Part(Snapshot):
     memos: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
     fronts: dict[str, list[FrontJob]] = {}  # noqa: RUF012
+    sorted_fronts: dict[str, list[FrontJob]] = {}  # noqa: RUF012
     usages: dict[str, str] = {}  # noqa: RUF012
 
 
@@ -64,5 +65,9 @@ class Snapshots:
         self._memos.update(part.memos)
         for name, view in part.queues.items():
             if view.pending:
-                view.oldest_wait = oldest_wait(part.fronts.get(name, ()), part.now)
+                unsorted, in_lists = part.fronts.get(name, ()), part.sorted_fronts.get(name, ())
+                # A job in a tenant's list came before those in `pending`, and its wait is known.
+                fronts = unsorted, *([job] for job in in_lists)
+                waits = [oldest_wait(front, part.now) for front in fronts]
+                view.oldest_wait = max((w for w in waits if w is not None), default=None)
         return part

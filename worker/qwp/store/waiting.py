@@ -6,6 +6,7 @@ from typing import Literal
 from qwp.store.connection import RedisConnection
 from qwp.store.pages import PAGE, Entry, count_within_budget
 from qwp.store.tally import Tally
+from qwp.store.tenancy import as_argument
 from qwp.store.walk import Walk
 
 Kind = Literal["pending", "delayed"]
@@ -33,7 +34,8 @@ class Waiting:
             distance = min(first, walk.length - jobs[0].position)
             batch = _within_budget(jobs[: _deletes_per_call(distance, mean_bytes)])
             before = max((at for at in by_position if at < batch[0].position), default=-1)
-            request = {"queue": queue, "first": first, "last": batch[-1].position - len(removed)}
+            last, tenant = batch[-1].position - len(removed), as_argument(walk.tenant)
+            request = {"queue": queue, "tenant": tenant, "first": first, "last": last}
             bodies = [by_position.get(before, b""), *(entry.data for entry in batch)]
             left = tally.run(self._redis, "delete_pending", request, bodies, len(batch))
             deleted, missed = _split(batch, left)

@@ -25,7 +25,7 @@ class Walk:
     """
 
     def __init__(self, pages: Pages) -> None:
-        self._pages = pages
+        self._pages, self.tenant = pages, pages.tenant
         self.total = self.length = pages.length()  # at the start, and as of the last call
         self.window: list[Entry] = []  # what the last call read: its page, and the overlap
         self._page: list[Entry] = []

@@ -67,6 +67,7 @@ class Workers:
             draining=draining,
             lease_ms=int(settings.lease * 1000),
             oom_kills=oom_kills,
+            sorts=bool(settings.fair_by) and state == WorkerState.WORKING,
         )
         # Lua's JSON would turn [] into {}, so these go as bodies, which are stored unchanged.
         bodies = [msgspec.json.encode(msgspec.structs.replace(info, queues=settings.queues))]

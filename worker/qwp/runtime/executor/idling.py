@@ -27,7 +27,9 @@ class Idling:
     ) -> None:
         settings, member = config.settings, (config.worker, config.executor)
         self._exchange, self._sleep = exchange, max(settings.sleep, _SHORTEST_WAIT)
-        self._queues = QueueWaiters(settings, wake)
+        self._waiters = [QueueWaiters(settings, "pending", wake)]
+        if settings.fair_by:
+            self._waiters.append(QueueWaiters(settings, "turns", wake))
         self._watch = WatchWaiter(settings, member, lambda: wake(WATCH_GIVEN), lambda: wake(None))
         self._watching = False
         self._limit_opens_at = math.inf
@@ -45,7 +47,8 @@ class Idling:
             return min(self.take_watch(), now + self._sleep)
         if self._watching:
             self._watching = False
-            self._queues.watch(())
+            for waiters in self._waiters:
+                waiters.watch(())
         if reply.place == "waiting":
             self._watch.start()
             return now + self._sleep
@@ -57,7 +60,7 @@ class Idling:
         """Block on the queues. Returns when to call for what no blocked wait will tell."""
         rotation = self._exchange.rotation
         self._watching = True
-        self._queues.watch(rotation.watched())
-        if not rotation.closed:
-            return self._exchange.news_at
-        return min(self._exchange.news_at, self._limit_opens_at, monotonic() + _POLL_EVERY)
+        for waiters in self._waiters:
+            waiters.watch(rotation.watched())
+        call_at = min(self._exchange.news_at, self._limit_opens_at)
+        return min(call_at, monotonic() + _POLL_EVERY) if rotation.closed else call_at

@@ -51,6 +51,8 @@ class Executor:
         self._slots = Slots(config.slots_descriptor, concurrency)
         self._shared = self._slots.shared
         jobs.worker_is_stopping = self._shared[STOPPING:]
+        if settings.fair_by:
+            jobs.tenant_fields.append(settings.fair_by)
         self._inbox: SimpleQueue[Run | Failure | WakeUp] = SimpleQueue()  # None only wakes the loop
         self._runner = Runner(self._slots, concurrency, loop, self._inbox.put)
         self._hooks = FailureHooks(settings.job_timeout, report)

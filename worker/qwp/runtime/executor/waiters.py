@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from qwp.config.settings import Settings
 from qwp.errors import RedisError
 from qwp.store import Store
+from qwp.store.queues import Sign
 
 # A wait cannot be called off, so one that is no longer wanted lasts this long at most.
 _QUEUE_BLOCK_SECONDS = 10.0
@@ -22,8 +23,8 @@ class QueueWaiters:
     `wake` is called once with a queue that holds a job. `watch` must then be called again.
     """
 
-    def __init__(self, settings: Settings, wake: Callable[[str], None]) -> None:
-        self._settings, self._wake = settings, wake
+    def __init__(self, settings: Settings, sign: Sign, wake: Callable[[str], None]) -> None:
+        self._settings, self._sign, self._wake = settings, sign, wake
         self._watched: Sequence[str] = ()
         self._armed: dict[str, threading.Event] = {}
         self._lock = threading.Lock()
@@ -41,7 +42,7 @@ class QueueWaiters:
     def _wait(self, queue: str) -> None:
         store, armed = Store(self._settings, timeout=_QUEUE_BLOCK_SECONDS + 5), self._armed[queue]
         while True:
-            found = armed.wait(_QUEUE_BLOCK_SECONDS) and _has_job(store, queue)
+            found = armed.wait(_QUEUE_BLOCK_SECONDS) and _has_job(store, queue, self._sign)
             with self._lock:
                 if found:
                     armed.clear()
@@ -53,9 +54,9 @@ class QueueWaiters:
         store.close()
 
 
-def _has_job(store: Store, queue: str) -> bool:
+def _has_job(store: Store, queue: str, sign: Sign) -> bool:
     try:
-        return store.queues.wait_for_job(queue, _QUEUE_BLOCK_SECONDS)
+        return store.queues.wait_for_job(queue, _QUEUE_BLOCK_SECONDS, sign)
     except RedisError:
         # A full Redis refuses this wait, yet may hold jobs. Let the executor look; it also logs
         # any error that matters.

@@ -37,6 +37,7 @@ class Lease:
             protocol=PROTOCOL_VERSION,
             unknown_settings=tuple(unknown_variables()),
             job_timeout=settings.job_timeout,
+            fair_by=settings.fair_by,
             settings={
                 "push_side": settings.push_side,
                 "rate_limit": ",".join(sorted(settings.rate_limit)),

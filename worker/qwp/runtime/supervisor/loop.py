@@ -22,6 +22,7 @@ from qwp.runtime.supervisor.observers import Observers
 from qwp.runtime.supervisor.output import Output
 from qwp.runtime.supervisor.periodic_task import PeriodicTask
 from qwp.runtime.supervisor.scheduler import Scheduler
+from qwp.runtime.supervisor.sorter import Sorter
 from qwp.runtime.supervisor.upkeep import Upkeep
 from qwp.runtime.supervisor.usage import UsageMeter
 from qwp.store import Store, eviction_warning
@@ -99,6 +100,9 @@ class Supervisor:
         if settings.auto_retry_failed:
             requeue = PeriodicTask("requeue failed jobs", self._upkeep.requeue_failed)
             self._keeper_tasks.append(requeue)
+        self._sorter = Sorter(settings, store, self._is_working_keeper)
+        if settings.fair_by:
+            self._keeper_tasks.append(PeriodicTask("sort jobs by tenant", self._sorter.step))
         self._lease_task = PeriodicTask("keep the lease", self._keep_lease)
         self._tasks = [self._lease_task, self._scheduler.task, *self._keeper_tasks]
         if settings.burst:
@@ -133,6 +137,9 @@ class Supervisor:
             raise self._error
         log.info("worker stopped", extra={"reason": self._stop_reason})
         return self._stop_reason
+
+    def _is_working_keeper(self) -> bool:
+        return self._lease.is_keeper and self._state == WorkerState.WORKING
 
     def _tick(self) -> float:
         executors = self._executors.all
@@ -283,3 +290,5 @@ class Supervisor:
         if self._lease.last_reply:
             with contextlib.suppress(RedisError):  # then the lease lapses by itself
                 self._store.workers.leave(self._identity[0])
+                if self._settings.fair_by:
+                    self._sorter.hand_back()

@@ -76,6 +76,10 @@ class Upkeep:
         warn_about_queues(promotion.problems)
         for queue, moved in promotion.moved.items():
             self._trim(queue, moved)
+        for queue in () if self._settings.fair_by else promotion.with_tenants:
+            # --fair-by has been turned off, unless other workers still have it.
+            if self._store.tenants.merge_stranded(queue):
+                self._due_at[queue] = now
         return promotion
 
     def sweep(self) -> float:

@@ -11,6 +11,7 @@
 --   queues: the names of those that it serves; none means all
 --   group: the id that it shares with the workers that serve the same queues
 --   state: a WorkerState
+--   sorts: whether it sorts jobs by tenant now, which a keeper that takes no jobs does not
 --   executors: the numbers of those that may reserve jobs
 --   draining: the numbers of those that take no more jobs
 --   lease_ms: how long the lease lasts from now
@@ -61,7 +62,10 @@ local function is_keeper()
   local keeper = redis.call('HGET', keepers_key, group)
   if keeper == id then return true end
   local last_beat = keeper and redis.call('ZSCORE', workers_key, keeper)
-  if last_beat and last_beat + 3000 > now and is_live(keeper) then return false end
+  if last_beat and last_beat + 3000 > now and is_live(keeper)
+    and not (request.sorts and redis.call('HGET', worker_key(keeper), 'state') ~= 'working') then
+    return false
+  end
   redis.call('HSET', keepers_key, group, id)
   return true
 end

@@ -1,33 +1,33 @@
 #!lua flags=allow-oom
--- Delete jobs from anywhere in `pending`, in place.
+-- Delete jobs from anywhere in `pending` or in a tenant's list, in place.
 --
 -- Guarantee: It deletes only the given jobs, each at most once, and only if it still waits. The
 --   others keep their order, and are never out of the list. Deleted jobs are counted, and free
 --   their unique keys. A job that has shifted too far to be found within the budget stays.
 -- Inputs:
 --   queue: its name
+--   tenant: whose list, as lib/pending_lists.lua takes it
 --   sender, call: as lib/receipts.lua takes them
 --   first: the position of the first job when it was read
 --   last: that of the last job
 --   bodies: the entry that was just before the first job, or '' if none was; then the jobs
 -- Result: JSON: [how many jobs were deleted, and then the index, from 0, of each that was not]
 
-local pending_key, runnable_since_key = import('keys')
+local runnable_since_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local now = import('clock')
 local end_jobs = import('endings')
 local fingerprint = import('fingerprint')
-local TO_OLDER, from_oldest = import('lists')
-local reader = import('reader')
+local open_pending = import('pending_lists')
 local once = import('receipts')
 local request = import('request')
+local note_removal = import('tenant_lists')
 local free_unique_key = import('unique')
 
 local MAX_SHIFT, TOMBSTONE = 10000, 'qwp:moved:' .. now
 local queue, predecessor = request.queue, ARGV[3]
-local pending = pending_key(queue)
-local length = redis.call('LLEN', pending)
-local read = reader(pending, length)
+local list = open_pending(queue, request.tenant)
+local length, read = list.length, list.read
 
 -- Workers have taken jobs since these were read, which has brought them nearer the old end.
 local function find_first()
@@ -61,10 +61,12 @@ end
 -- and one LREM, from the nearer end, removes them all.
 local function remove(positions)
   for _, position in ipairs(positions) do
-    redis.call('LSET', pending, from_oldest(position), TOMBSTONE)
+    for at = position * list.width, (position + 1) * list.width - 1 do
+      redis.call('LSET', list.key, list.to_older == 1 and -1 - at or at, TOMBSTONE)
+    end
   end
-  local direction = positions[1] < length / 2 and -TO_OLDER or TO_OLDER
-  redis.call('LREM', pending, direction * #positions, TOMBSTONE)
+  local direction = positions[1] < length / 2 and -list.to_older or list.to_older
+  redis.call('LREM', list.key, direction * #positions * list.width, TOMBSTONE)
 end
 
 return once(function()
@@ -73,6 +75,7 @@ return once(function()
   local jobs, positions = find_all(wanted)
   end_jobs(queue, 'deleted', jobs)
   if #jobs > 0 then remove(positions) end
+  if list.tenant then note_removal(queue, list.tenant, jobs) end
 
   local runnable_since = runnable_since_key(queue)
   local any_runnable_since = redis.call('EXISTS', runnable_since) == 1

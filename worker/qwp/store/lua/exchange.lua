@@ -15,6 +15,7 @@
 --     max_bytes: a larger job goes straight to `failed`
 --     group, rank: its worker's, for lib/watch.lua
 --     siblings: whether the worker has other executors
+--     tenancy: as tenant_upkeep.lua takes it, or false without --fair-by
 --   call: this call's number, as text; each new call's is one more
 --   want: how many jobs to reserve at most
 --   queues: the names of those to reserve from, in order
@@ -28,7 +29,7 @@
 --   and token, in the same order. With `news`, a list of names follows the jobs.
 
 local pending_key, processing_key, owners_key, runnable_since_key, held_key = import('keys')
-local worker_key, paused_key, idle_key = import('keys')
+local worker_key, paused_key, idle_key, rate_key, tenants_key, counters_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local time = import('clock')
 local end_jobs = import('endings')
@@ -42,7 +43,8 @@ local make_token, owner_of = import('tokens')
 local free_unique_key = import('unique')
 
 local consumer, call, want, queues, done, others, running, in_line, polling, news = unpack(request)
-local worker, executor, pool, pod, limits, fair, max_bytes, group, rank, siblings = unpack(consumer)
+local worker, executor, pool, pod, limits, fair, max_bytes, group, rank, siblings, tenancy =
+  unpack(consumer)
 -- This runs for every job, and Redis takes as long to print a number as to run a command. So
 -- numbers that end up in commands or tokens are kept as text.
 local now_text = time[1] .. string.sub('00000' .. time[2], -6, -4)
@@ -63,75 +65,108 @@ local function acknowledge(queue, tokens)
   remove_from_processing(queue, jobs, select(3, owner_of(tokens[1])))
   redis.call('HDEL', owners, unpack(tokens))
   redis.call('HDEL', held, unpack(tokens))
+  if tenancy and tenancy[queue] and tenancy[queue].concurrency then
+    local free_slots = import('tenant_slots')
+    pcall(free_slots, queue, tokens)
+  end
 end
 
 -- A retried job carries its last error, so it may be this much larger than a new job may be.
 local RETRY_ALLOWANCE_BYTES = 65536
 
 local reserved, bytes, last_served = 0, 0, nil
+-- The keeper sorts a backlog. This call sorts enough for its own slots, and a little ahead.
+local sorting = tenancy and {jobs = want + 100, bytes = BYTE_BUDGET}
 
--- Reserve up to `count` of the queue's oldest jobs. Returns whether it may have more to give.
+-- Jobs that use the CPU would share one GIL, so leave part of a burst to idle siblings.
+local function share_of(queue, count)
+  local RANK_WIDTH = import('watch')
+  local idle = redis.call('ZCOUNT', idle_key(group), rank, rank + RANK_WIDTH - 1)
+  local waiting = tenancy and math.max(redis.call('HGET', counters_key(queue), 'sorted') or 0, 1)
+    or redis.call('LLEN', pending_key(queue))
+  return math.min(math.ceil(waiting / (idle + 1)), count)
+end
+
+-- This and take_in_turn reserve up to `count` jobs, and return their tokens and bytes by turns.
+local function take_oldest(queue, count, token_format)
+  local pending, processing = pending_key(queue), processing_key(queue)
+  if siblings and in_line and count > 1 then count = share_of(queue, count) end
+  -- A job's size is unknown until it is read, so jobs are moved one at a time.
+  local owned, moved, bytes_left, command = {}, 0, BYTE_BUDGET - bytes, redis.call
+  while moved < count and bytes_left > 0 do
+    local job = command('LMOVE', pending, processing, OLDEST, NEWEST)
+    if not job then break end
+    moved, bytes_left = moved + 1, bytes_left - #job
+    owned[2 * moved - 1], owned[2 * moved] = string.format(token_format, reserved + moved), job
+  end
+  local outcome = moved > 0 and redis.pcall('HSET', owners_key(queue), unpack(owned))
+  if type(outcome) == 'table' then
+    for _ = 1, moved do command('LMOVE', processing, pending, NEWEST, OLDEST) end
+    error(outcome)
+  end
+  return owned
+end
+
+local take_in_turn = tenancy and function(queue, count, token_format)
+  local sort_and_take = import('in_turn')
+  local function share()
+    return siblings and in_line and count > 1 and share_of(queue, count) or count
+  end
+  local function token_of(position) return string.format(token_format, reserved + position) end
+  local rules, budget = tenancy[queue] or tenancy[''], BYTE_BUDGET - bytes
+  local owned, times, wait = sort_and_take(queue, rules, sorting, share, budget, token_of)
+  if wait then reply.wait = math.min(reply.wait or wait, wait) end
+  return owned, times
+end
+
+-- Reserve up to `count` of the queue's jobs. Returns whether it may have more to give.
 local function take(queue, count)
-  local pending, processing, limit = pending_key(queue), processing_key(queue), limits[queue]
-  if #queues > 1 and redis.call('EXISTS', pending) == 0 then return add(reply, 'drained', queue) end
+  local limit = limits[queue]
+  if #queues > 1 and redis.call('EXISTS', pending_key(queue)) == 0
+    and not (tenancy and redis.call('EXISTS', tenants_key(queue)) == 1) then
+    return add(reply, 'drained', queue)
+  end
   if reply.problems[queue] or redis.call('SISMEMBER', paused_key, queue) == 1 then
     count = 0
   elseif limit then
     local within_rate_limits = import('rates')
     local wait
-    count, wait = within_rate_limits(queue, limit, count)
+    count, wait = within_rate_limits(rate_key(queue), limit, count)
     if wait then reply.wait = math.min(reply.wait or wait, wait) end
   end
   if count == 0 then return add(reply, 'closed', queue) end
-  local share = count
-  if siblings and in_line and count > 1 then
-    -- Jobs that use the CPU would share one GIL, so leave part of a burst to idle siblings.
-    local RANK_WIDTH = import('watch')
-    local idle = redis.call('ZCOUNT', idle_key(group), rank, rank + RANK_WIDTH - 1)
-    share = math.min(math.ceil(redis.call('LLEN', pending) / (idle + 1)), count)
-  end
 
-  -- A job's size is unknown until it is read, so jobs are moved one at a time.
-  local owned, indexed, moved, command = {}, {}, 0, redis.call
   local token_format = make_token(worker, executor, call, now_text, '%d')
-  while moved < share and bytes < BYTE_BUDGET do
-    local job = command('LMOVE', pending, processing, OLDEST, NEWEST)
-    if not job then break end
-    local at, token = 2 * moved + 1, string.format(token_format, reserved + moved + 1)
-    owned[at], indexed[at] = token, token
-    owned[at + 1], indexed[at + 1] = job, queue
-    moved, bytes = moved + 1, bytes + #job
+  local owned, times = (take_in_turn or take_oldest)(queue, count, token_format)
+  local moved, indexed = #owned / 2, {}
+  for at = 1, #owned, 2 do
+    indexed[at], indexed[at + 1], bytes = owned[at], queue, bytes + #owned[at + 1]
   end
   local more = moved == count or bytes >= BYTE_BUDGET
   if not more then add(reply, 'drained', queue) end
   if moved == 0 then return false end
-  local outcome = redis.pcall('HSET', owners_key(queue), unpack(owned))
-  if type(outcome) == 'table' then
-    for _ = 1, moved do command('LMOVE', processing, pending, NEWEST, OLDEST) end
-    error(outcome)
-  end
   -- The jobs are owned now, so the reply must name them. Nothing below may raise.
   redis.call('HSET', held, unpack(indexed))
   reserved, last_served = reserved + moved, queue
   if limit then
     local record_starts = import('rates')
-    record_starts(queue, limit, moved)
+    record_starts(rate_key(queue), limit, moved)
   end
 
-  -- A retried or delayed job has a record of when it entered pending.
+  -- A retried or delayed job has a record of when it entered pending. Sorting takes it along.
   local runnable_since = runnable_since_key(queue)
-  local any_runnable_since, tokens = redis.call('EXISTS', runnable_since) == 1, {}
+  local any_runnable_since, tokens = not times and redis.call('EXISTS', runnable_since) == 1, {}
   for index = 1, moved do
-    local token, job, since = owned[2 * index - 1], owned[2 * index], nil
+    local token, job, since = owned[2 * index - 1], owned[2 * index], times and times[index]
     if any_runnable_since then
       local fingerprint = import('fingerprint')
       local field = fingerprint(job)
       since = tonumber((redis.pcall('HGET', runnable_since, field)))
-      if since then
-        redis.call('HDEL', runnable_since, field)
-        reply.runnable_since = reply.runnable_since or {}
-        reply.runnable_since[token] = since
-      end
+      if since then redis.call('HDEL', runnable_since, field) end
+    end
+    if since then
+      reply.runnable_since = reply.runnable_since or {}
+      reply.runnable_since[token] = since
     end
     if #job > max_bytes + (since and RETRY_ALLOWANCE_BYTES or 0) then
       local fail_oversized = import('oversized')
@@ -178,7 +213,7 @@ local repeated = step and step <= 0
 for queue, tokens in pairs(done) do acknowledge(queue, tokens) end
 if #others > 0 then
   local settle_all = import('settle')
-  settle_all(others, reply)
+  settle_all(others, reply, tenancy)
 end
 -- When a call is sent again, its tokens own nothing because the first sending settled them.
 if repeated then reply.refused = nil end
@@ -208,7 +243,8 @@ end
 local idle = not reply.state and reserved < want
 if not repeated and (idle or in_line) then
   local join_line, leave_line = import('line')
-  local me = {member = worker .. ':' .. executor, group = group, rank = rank, siblings = siblings}
+  local member = worker .. ':' .. executor
+  local me = {member = member, group = group, rank = rank, siblings = siblings, sorts = tenancy}
   if idle then
     reply.place = join_line(me, polling and reserved > 0, running + reserved, reserved)
   else

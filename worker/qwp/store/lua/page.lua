@@ -6,6 +6,7 @@
 -- Inputs:
 --   queue: its name
 --   kind: 'pending', 'processing', 'failed', 'exhausted' or 'delayed'
+--   tenant: with 'pending', whose list to read instead, as lib/pending_lists.lua takes it
 --   start: the first position wanted; a position is how many entries are older, or due sooner
 --   stop: the position after the last one wanted
 --   limit: how many entries to read at most
@@ -17,6 +18,8 @@
 
 local pending_key, processing_key, failed_key, exhausted_key, delayed_key = import('keys')
 local BYTE_BUDGET = import('budget')
+local TO_OLDER = import('lists')
+local open_pending = import('pending_lists')
 local reader = import('reader')
 local request = import('request')
 
@@ -26,12 +29,14 @@ local key = ({
   exhausted = exhausted_key(queue), delayed = delayed_key(queue),
 })[request.kind]
 
-local length = redis.call(is_list and 'LLEN' or 'ZCARD', key)
+local of_tenant = request.tenant and open_pending(queue, request.tenant)
+local length = of_tenant and of_tenant.length or redis.call(is_list and 'LLEN' or 'ZCARD', key)
 local shrunk = math.max(request.length - length, 0)
 local first, last, step = math.max(request.start - shrunk, 0), math.min(request.stop, length) - 1, 1
 if request.backwards then first, last, step = last, first, -1 end
 
-local read, entries, scores, bytes_left = reader(key, length), {}, {}, BYTE_BUDGET
+local read = of_tenant and of_tenant.read or reader(key, length, TO_OLDER)
+local entries, scores, bytes_left = {}, {}, BYTE_BUDGET
 for position = first, last, step do
   local count = #entries + 1
   local entry, cost

@@ -12,15 +12,18 @@
 --   now: Unix ms
 --   too_many: true if no queue was looked at, for that reason
 --   moved: queue -> how many jobs
+--   with_tenants: the queues that have jobs in tenants' lists or slots, unless there are none
 --   problems: queue -> why it could not be used
 --   waits: queue -> ms until its next job is due, if that is within the horizon
 
 local pending_key, delayed_key, runnable_since_key, queues_key = import('keys')
+local tenants_key, tenant_slots_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local now = import('clock')
 local APPEND = import('lists')
 local describe_problem = import('problems')
 local mark_active = import('queues')
+local add = import('reply')
 local request = import('request')
 local enqueue, due_since = import('waiting')
 
@@ -47,9 +50,12 @@ local function promote(queue)
     jobs_left = jobs_left - 1
     reply.moved[queue] = (reply.moved[queue] or 0) + 1
   end
-  if redis.call('EXISTS', pending_key(queue)) == 1 then
-    mark_active(queue)
-  else
+  -- EXISTS counts a key as often as it is named, so one command answers both questions.
+  local tenants, slots = tenants_key(queue), tenant_slots_key(queue)
+  local found = redis.call('EXISTS', pending_key(queue), tenants, tenants, slots, slots)
+  if found > 0 then mark_active(queue) end
+  if found > 1 then add(reply, 'with_tenants', queue) end
+  if found % 2 == 0 then
     -- A PHP worker takes a job without removing its runnable_since time. Once pending is empty, all
     -- the times that remain are such leftovers.
     redis.call('UNLINK', runnable_since_key(queue))

@@ -15,7 +15,7 @@ local request = import('request')
 local settle_all = import('settle')
 
 local key, reply = worker_key(request.worker), {now = now, problems = {}}
-settle_all(request.settlements, reply)
+settle_all(request.settlements, reply, true)
 local previous = cjson.decode(redis.call('HGET', key, 'settled') or '{}')
 if previous.call == request.call then
   reply.refused = previous.refused

@@ -13,6 +13,7 @@
 --   pool: optional; list only this pool's workers
 -- Result: a qwp.protocol.Snapshot, as JSON, and where there are any:
 --   fronts: queue -> the jobs from which qwp.store.oldest_wait works out its `oldest_wait`
+--   sorted_fronts: queue -> the same for the jobs in tenants' lists
 --   memos: queue -> a record that spares the next call from reading its large jobs again
 --   usages: worker -> its Usage, as JSON in a string, which spares Redis from decoding it
 
@@ -22,15 +23,16 @@ local counters_key, worker_key, paused_key, workers_key = import('keys')
 local owners_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local now = import('clock')
-local read_front = import('front')
+local describe, read_front = import('front')
 local HEARTBEAT_SHOWN_MS, is_live = import('leases')
 local count_orphaned = import('orphaned')
 local count_held_by = import('owners')
 local describe_problem = import('problems')
 local request = import('request')
+local view_tenants = import('tenants_view')
 
 local LARGE_BYTES, REREAD_MS = 65536, 30000
-local bytes_left, fronts, memos = BYTE_BUDGET, {}, {}
+local bytes_left, fronts, sorted_fronts, memos = BYTE_BUDGET, {}, {}, {}
 
 local function recall(queue, name)
   return (request.memos[queue] or {})[name]
@@ -86,11 +88,20 @@ local function to_count(text)
   return number < 1e14 and math.floor(number) or 0
 end
 
+-- Jobs in tenants' lists are pending jobs too.
+local function add_tenants(queue, view, rules, jobs)
+  local tenants, cost, since, dated = view_tenants(queue, rules, jobs)
+  view.tenants, view.pending, bytes_left = tenants, view.pending + jobs, bytes_left - cost
+  if since then
+    sorted_fronts[queue] = {{since = since}, dated and describe(dated, false) or nil}
+  end
+end
+
 local function view_queue(queue)
   local totals = redis.call(
     'MGET', processed_total_key(queue), failed_total_key(queue), exhausted_total_key(queue))
-  local counters = redis.call(
-    'HMGET', counters_key(queue), 'trimmed', 'deleted', 'requeue_at', 'moved_on', 'tick')
+  local counters = redis.call('HMGET', counters_key(queue),
+    'trimmed', 'deleted', 'requeue_at', 'moved_on', 'tick', 'tenancy', 'sorted')
   local view = {
     pending = redis.call('LLEN', pending_key(queue)),
     processing = redis.call('LLEN', processing_key(queue)),
@@ -108,6 +119,8 @@ local function view_queue(queue)
   }
   view.requeue_due = view.failed > 0 and to_count(counters[3]) <= now
   if view.pending > 0 then fronts[queue] = front_of(queue, view) end
+  local rules, sorted = counters[6], counters[7]
+  if rules then add_tenants(queue, view, cjson.decode(rules), math.max(to_count(sorted), 0)) end
   if view.delayed > 0 then
     view.due = redis.call('ZCOUNT', delayed_key(queue), '-inf', now / 1000 + request.due_within)
     if view.due > 0 then view.overdue = overdue(queue) end
@@ -163,4 +176,5 @@ for index = 1, #beats, 2 do
 end
 return cjson.encode({
   now = now / 1000, queues = queues, workers = workers, usages = usages,
-  fronts = next(fronts) and fronts, memos = next(memos) and memos})
+  fronts = next(fronts) and fronts, sorted_fronts = next(sorted_fronts) and sorted_fronts,
+  memos = next(memos) and memos})

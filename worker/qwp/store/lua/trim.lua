@@ -2,7 +2,7 @@
 -- Count writes to a queue and, every so many, drop the oldest jobs of its overlong lists.
 --
 -- Guarantee: Every dropped job is counted and returned. A call stops at 500 jobs or after 4 MiB,
---   and says which lists it has not finished.
+--   and says which lists it has not finished. Jobs in tenants' lists count as part of `pending`.
 -- Inputs:
 --   queue: its name
 --   writes: how many jobs the caller has just written to it
@@ -22,6 +22,7 @@ local OLDEST, from_oldest = import('lists')
 local add = import('reply')
 local request = import('request')
 local fingerprint = import('fingerprint')
+local tenant_list, note_removal, longest_waiting = import('tenant_lists')
 local free_unique_key = import('unique')
 
 local queue, reply, result = request.queue, {}, {''}
@@ -49,18 +50,42 @@ local function remove_oldest(kind, key, count)
   end
 end
 
+local function report(kind, job)
+  free_unique_key(queue, job)
+  add(reply, 'dropped', kind)
+  result[#result + 1] = job
+end
+
+-- These jobs are older than those still in `pending`. Returns how many it has dropped.
+local function trim_tenants(excess)
+  for dropped = 0, excess - 1 do
+    local tenant = jobs_left > 0 and bytes_left > 0 and longest_waiting(queue)
+    if not tenant then return dropped end
+    local jobs = redis.call('LRANGE', tenant_list(queue, tenant), 1, 1)
+    end_jobs(queue, 'trimmed', jobs)
+    redis.call('LTRIM', tenant_list(queue, tenant), 2, -1)
+    note_removal(queue, tenant, jobs)
+    if jobs[1] then report('pending', jobs[1]) end
+    jobs_left, bytes_left = jobs_left - 1, bytes_left - #(jobs[1] or '')
+  end
+  return excess
+end
+
 local function trim(kind, key)
   local length = redis.pcall(kind == 'delayed' and 'ZCARD' or 'LLEN', key)
-  if type(length) ~= 'number' or (length <= request.threshold and not unfinished[kind]) then
-    return
-  end
-  local jobs = {}
-  for position = 0, length - request.max_len - 1 do
+  if type(length) ~= 'number' then return end
+  local sorted = kind == 'pending' and tonumber(redis.call('HGET', counters_key(queue), 'sorted'))
+  length = length + (sorted or 0)
+  if length <= request.threshold and not unfinished[kind] then return end
+  local jobs, excess = {}, length - request.max_len
+  if sorted then excess = excess - trim_tenants(excess) end
+  for position = 0, excess - 1 do
     if jobs_left <= 0 or bytes_left <= 0 then
       add(reply, 'unfinished', kind)
       break
     end
     local job = read_oldest(kind, key, position)
+    if not job then break end
     jobs[#jobs + 1] = job
     jobs_left, bytes_left = jobs_left - 1, bytes_left - #job
   end
@@ -69,10 +94,8 @@ local function trim(kind, key)
   end_jobs(queue, 'trimmed', jobs)
   remove_oldest(kind, key, #jobs)
   for _, job in ipairs(jobs) do
-    free_unique_key(queue, job)
     if kind == 'pending' then redis.call('HDEL', runnable_since_key(queue), fingerprint(job)) end
-    add(reply, 'dropped', kind)
-    result[#result + 1] = job
+    report(kind, job)
   end
 end
 

@@ -104,4 +104,4 @@ local function read_front(queue, length)
   return front, cost
 end
 
-export(read_front)
+export(describe, read_front)

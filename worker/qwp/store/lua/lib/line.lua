@@ -1,10 +1,11 @@
 -- An executor's place in the line of lib/watch.lua, after one of its calls.
-local pending_key, idle_key, wake_key = import('keys')
+local pending_key, idle_key, wake_key, turns_key, counters_key = import('keys')
 local WATCHING, RANK_WIDTH, watcher_of, give_watch, ensure_watcher = import('watch')
 
 -- Guarantee: It only reads.
 -- Inputs:
---   me: the executor, as {member, group, rank, siblings}; `siblings` if its worker has others
+--   me: the executor, as {member, group, rank, siblings, sorts}; `siblings` if its worker has
+--     others, and `sorts` if it has --fair-by
 --   below: a number of running jobs
 -- Result: the worker's waiting executor with the fewest running jobs, if it has fewer than that
 local function idle_sibling(me, below)
@@ -44,6 +45,17 @@ local function join_line(me, overlooked, running, reserved)
   return 'waiting'
 end
 
+-- Guarantee: It only reads.
+-- Inputs:
+--   me: as for idle_sibling
+--   queue: its name
+-- Result: about how many jobs wait for executors like this one
+local function count_waiting(me, queue)
+  if not me.sorts then return redis.call('LLEN', pending_key(queue)) end
+  return redis.call('EXISTS', turns_key(queue)) == 1
+    and tonumber(redis.call('HGET', counters_key(queue), 'sorted')) or 0
+end
+
 -- Guarantee: The executor is out of the line. If others are in it, one of them is the watcher.
 -- Inputs:
 --   me: as for idle_sibling
@@ -57,7 +69,7 @@ local function leave_line(me, overlooked, queue, reserved)
   local heir = ours and idle_sibling(me, RANK_WIDTH)
   if heir then give_watch(me.group, heir) end
   local watched = heir or not ours or ensure_watcher(me.group)
-  if watched and queue and redis.call('LLEN', pending_key(queue)) > reserved then
+  if watched and queue and count_waiting(me, queue) > reserved then
     -- Waking one at a time, a burst would take as many steps as there are idle executors.
     local another = redis.call('ZRANDMEMBER', idle_key(me.group))
     if another then redis.call('LPUSH', wake_key(another), '1') end

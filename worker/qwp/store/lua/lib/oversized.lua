@@ -3,6 +3,7 @@ local now = import('clock')
 local describe_problem = import('problems')
 local add = import('reply')
 local settle = import('settle')
+local free_slots = import('tenant_slots')
 
 -- Guarantee: The job is in `failed`, or else the reply names its token. It never raises.
 -- Inputs:
@@ -18,7 +19,10 @@ local function fail_oversized(queue, token, job, max_bytes, reply)
     id = redis.sha1hex(token), queue = queue, job = '', unreadable = true, raw = job,
     last_error = reason, failed_at = math.floor(now / 1000),
   }))
-  if ok then return add(reply, 'oversized', {queue, reason}) end
+  if ok then
+    pcall(free_slots, queue, {token})
+    return add(reply, 'oversized', {queue, reason})
+  end
   reply.problems[queue] = describe_problem(queue, failure)
   add(reply, 'held', {queue, token})
 end

@@ -1,22 +1,21 @@
--- Rate limits. A queue's `rate` list holds the times of its latest starts, newest first.
-local rate_key = import('keys')
+-- Rate limits. A queue's list, or a tenant's, holds the times of its latest starts, newest first.
 local now = import('clock')
 
 -- Guarantee: It only reads.
 -- Inputs:
---   queue: its name
+--   starts: the list's key
 --   limits: a list of {jobs, ms}: at most so many jobs start in so long
 --   count: how many starts are wanted
 --   except: the index of a recorded start that is not to count, or nil
 -- Result: how many of them every limit allows now; and if none, the ms until one may start
-local function within_rate_limits(queue, limits, count, except)
+local function within_rate_limits(starts, limits, count, except)
   local wait
   for _, limit in ipairs(limits) do
     count = math.min(count, limit[1])
     for allowed = 0, math.max(count - 1, 0) do
       local index = limit[1] - 1 - allowed
       if except and index >= except then index = index + 1 end
-      local started = redis.call('LINDEX', rate_key(queue), index)
+      local started = redis.call('LINDEX', starts, index)
       if started and started + limit[2] > now then
         if allowed == 0 then wait = math.max(wait or 0, started + limit[2] - now) end
         count = allowed
@@ -29,15 +28,15 @@ end
 
 -- Guarantee: The list keeps as many starts as the largest limit needs.
 -- Inputs:
---   queue: its name
+--   starts: the list's key
 --   limits: as for within_rate_limits
 --   count: how many jobs start now
 -- Result: none
-local function record_starts(queue, limits, count)
+local function record_starts(starts, limits, count)
   local kept, started = 0, string.format('%d', now)
   for _, limit in ipairs(limits) do kept = math.max(kept, limit[1]) end
-  for _ = 1, count do redis.call('LPUSH', rate_key(queue), started) end
-  redis.call('LTRIM', rate_key(queue), 0, kept - 1)
+  for _ = 1, count do redis.call('LPUSH', starts, started) end
+  redis.call('LTRIM', starts, 0, kept - 1)
 end
 
 export(within_rate_limits, record_starts)

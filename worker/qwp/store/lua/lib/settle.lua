@@ -8,6 +8,7 @@ local remove_from_processing = import('processing')
 local mark_active = import('queues')
 local add = import('reply')
 local hold_as_suspect = import('suspects')
+local free_slots = import('tenant_slots')
 local owner_of = import('tokens')
 local put_back, schedule = import('waiting')
 
@@ -62,9 +63,10 @@ end
 -- Inputs:
 --   settlements: a list of settle's arguments, each as a list
 --   reply: the table to report in; it must have a table `problems`
+--   has_slots: whether any of the jobs may hold a tenant's slot
 -- Result: none, but the reply gains `refused` (tokens that own nothing), `stuck` (tokens to send
 --   again) and `problems` (queue -> why)
-local function settle_all(settlements, reply)
+local function settle_all(settlements, reply, has_slots)
   for _, settlement in ipairs(settlements) do
     local ok, result = pcall(settle, unpack(settlement))
     if not ok then
@@ -72,6 +74,8 @@ local function settle_all(settlements, reply)
       reply.problems[settlement[1]] = describe_problem(settlement[1], result)
     elseif not result then
       add(reply, 'refused', settlement[2])
+    elseif has_slots then
+      pcall(free_slots, settlement[1], {settlement[2]})
     end
   end
 end

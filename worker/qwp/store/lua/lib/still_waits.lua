@@ -1,5 +1,5 @@
--- Whether the job that holds a unique_key still waits. PHP takes one without freeing its key.
-local pending_key, delayed_key, runnable_since_key = import('keys')
+-- Whether the job that holds a unique_key still waits. PHP's workers do not free the key.
+local pending_key, delayed_key, runnable_since_key, sorted_unique_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local fingerprint = import('fingerprint')
 local TO_OLDER, from_oldest = import('lists')
@@ -40,7 +40,7 @@ end
 -- Inputs:
 --   queue: its name
 --   job: its bytes, which start with its unique_key
--- Result: whether the job is in `delayed` or in `pending`
+-- Result: whether the job is in `delayed`, in `pending` or in its tenant's list
 local function still_waits(queue, job)
   local pending = pending_key(queue)
   if redis.call('ZSCORE', delayed_key(queue), job) then return true end
@@ -48,6 +48,7 @@ local function still_waits(queue, job)
   return long and is_behind_the_front(queue, job)
     or redis.call('LPOS', pending, job, 'RANK', TO_OLDER, 'MAXLEN', MAX_SEARCHED)
     or long and redis.call('LPOS', pending, job, 'RANK', -TO_OLDER, 'MAXLEN', MAX_SEARCHED)
+    or redis.call('SISMEMBER', sorted_unique_key(queue), redis.sha1hex(job)) == 1
 end
 
 export(still_waits)

@@ -1,0 +1,26 @@
+-- An executor's visit to a queue whose tenants take turns.
+local now = import('clock')
+local sort_pending = import('sorting')
+local end_rests = import('tenant_limits')
+local take_turns = import('turns')
+
+-- Guarantee: New jobs are sorted, and tenants whose rate allows it have a turn, before any job is
+--   chosen. If it raises, it has reserved nothing.
+-- Inputs:
+--   queue: its name
+--   rules: the queue's, as lib/tenant_limits.lua describes them
+--   sorting: {jobs, bytes} that this call may still sort; it is reduced by what is sorted
+--   share: gives how many jobs to reserve at most, once they are sorted
+--   budget: as for take_turns
+--   token_of: likewise
+-- Result: the first two of take_turns; and the ms until a tenant's rate allows a job, or nil
+local function sort_and_take(queue, rules, sorting, share, budget, token_of)
+  local jobs, bytes = sort_pending(queue, rules, math.max(sorting.jobs, 1), sorting.bytes)
+  sorting.jobs, sorting.bytes = sorting.jobs - jobs, sorting.bytes - bytes
+  local wait = rules.rates and end_rests(queue) or math.huge
+  local owned, times, opens_at = take_turns(queue, rules, share(), budget, token_of)
+  wait = math.min(wait, opens_at - now)
+  return owned, times, wait < math.huge and wait or nil
+end
+
+export(sort_and_take)

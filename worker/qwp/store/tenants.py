@@ -1,0 +1,112 @@
+"""Tenants' lists as a whole: keeping them up, showing them, and folding them back."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from qwp.protocol import Snapshot
+from qwp.store.connection import RedisConnection
+from qwp.store.tally import Tally
+from qwp.store.tenancy import Rules, tenancy_of
+
+_BATCH = 250  # tenants or tokens of one call
+_MERGE_SECONDS = 0.25  # callers of merge_stranded have other work that must be on time
+
+
+class UpkeepReply(msgspec.Struct):
+    cursors: dict[str, tuple[str, str]]
+    problems: dict[str, str]
+    wait: float | None = None  # milliseconds until there is more to do, if that is known
+
+
+class Standing(NamedTuple):
+    """One tenant's, in one queue."""
+
+    name: bytes  # b"" for jobs that name no tenant; not always UTF-8
+    waiting: int  # its jobs that have been sorted into its list
+    running: int
+    oldest_wait: float  # in seconds
+    at_concurrency: bool  # one of its jobs must end before another starts
+    rate_opens_in: float | None  # seconds, if its rate limit allows no job now
+
+
+class Tenants:
+    def __init__(
+        self, redis: RedisConnection, snapshot: Callable[[Sequence[str]], Snapshot]
+    ) -> None:
+        self._redis, self._snapshot = redis, snapshot
+        self._tenancy = tenancy_of(redis.settings)
+        self._cursors: dict[str, tuple[str, str]] = {}
+        self._stranded = Tally()
+
+    def keep_up(self, queues: Sequence[str]) -> UpkeepReply:
+        """One call of lua/tenant_upkeep.lua, for a worker with --fair-by."""
+        cursors = {queue: self._cursors.pop(queue) for queue in queues if queue in self._cursors}
+        request = {"queues": queues, "tenancy": self._tenancy, "cursors": cursors}
+        answer = self._redis.run("tenant_upkeep", request).decode(errors="replace")
+        reply = msgspec.json.decode(answer, type=UpkeepReply)
+        self._cursors |= {queue: at for queue, at in reply.cursors.items() if at != ("0", "0")}
+        return reply
+
+    def rules(self, queue: str) -> Rules | None:
+        """As workers last applied them. None while no job is in a tenant's list or slot."""
+        stored = self._redis.call("HGET", self._redis.key("counters", queue), "tenancy")
+        return msgspec.json.decode(stored, type=Rules) if stored else None
+
+    def names(self, queue: str) -> list[bytes]:
+        """The tenants with a list, longest waiting first. One that keeps it is never missed."""
+        key, since, cursor = self._redis.key("tenants", queue), dict[bytes, float](), 0
+        while True:
+            following, flat = self._redis.call("ZSCAN", key, cursor, "COUNT", 1000)
+            since.update(zip(flat[::2], map(float, flat[1::2]), strict=True))
+            if not (cursor := int(following)):
+                return sorted(since, key=since.__getitem__)
+
+    def standings(self, queue: str, rules: Rules, most: int | None = None) -> list[Standing]:
+        """Of the `most` tenants that have waited longest, or of all; then of others that run."""
+        if most is None:
+            waiting = self.names(queue)
+        else:
+            waiting = self._redis.call("ZRANGE", self._redis.key("tenants", queue), 0, most - 1)
+        running = self._count_running(queue, rules.field)
+        names, found = list(dict.fromkeys([*waiting, *running])), []
+        for start in range(0, len(names), _BATCH):
+            batch = names[start : start + _BATCH]
+            reply = self._redis.run("tenants", {"queue": queue, "rules": rules}, *batch)
+            for name, (jobs, wait, limit) in zip(batch, msgspec.json.decode(reply), strict=True):
+                opens_in = None if isinstance(limit, bool) else float(limit)
+                found.append(Standing(name, jobs, running[name], wait, limit is True, opens_in))
+        return [each for each in found if each.waiting or each.running]
+
+    def _count_running(self, queue: str, field: str) -> Counter[bytes]:
+        owners = self._redis.call("HKEYS", self._redis.key("owners", queue))
+        tokens, running = [token.decode() for token in owners], Counter[bytes]()
+        while tokens:
+            request = {"queue": queue, "field": field, "tokens": tokens[:_BATCH]}
+            tenants = self._redis.run("running_tenants", request)
+            running.update(tenant for tenant in tenants if tenant is not None)
+            del tokens[: len(tenants)]
+        return running
+
+    def merge(self, queue: str, tally: Tally) -> Iterator[None]:
+        """Fold the tenants' lists back into `pending`, and free leaked slots. Yields between calls.
+
+        While workers with --fair-by sort the jobs again it may never end, so the caller must.
+        """
+        cursor = 0
+        while True:
+            request = {"queue": queue, "cursor": str(cursor)}
+            more, cursor = tally.run(self._redis, "merge", request, [], jobs=0)
+            if not (more or cursor):
+                return
+            yield
+
+    def merge_stranded(self, queue: str) -> bool:
+        """Merge for a moment, if no worker of the queue sees its tenants. True if more is left."""
+        if not self._snapshot([queue]).is_stranded(queue):
+            return False
+        until = time.monotonic() + _MERGE_SECONDS
+        return any(time.monotonic() > until for _ in self.merge(queue, self._stranded))
