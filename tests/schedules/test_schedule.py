@@ -79,6 +79,7 @@ def test_what_people_type_is_the_same_schedule(typed, clean):
         ({"cron": "0 0 * * MON#2/2"}, "has a bad day-of-week"),
         ({"cron": "*/0 * * * *"}, "has a bad minute"),
         ({"cron": "² * * * *"}, "has a bad minute"),
+        ({"cron": "* 2 8-14 3 */7", "timezone": "US/Eastern"}, "never fires in US/Eastern"),
         ({"cron": 60}, "is text"),
         ({"cron": "1," * 200 + "1 * * * *"}, "over 256 characters"),
         ({"timezone": "Europe/Lisboa"}, '"Europe/Lisboa" is not a time zone'),

@@ -246,7 +246,7 @@ def test_one_pools_edit_leaves_the_other_pools_schedule(schedules, redis):
 
 
 @pytest.mark.parametrize("new_code", [(), (CLEANUP,)])
-@pytest.mark.parametrize("ending", ["leaves", "drains", "dies"])
+@pytest.mark.parametrize("ending", ["leaves", "draining", "standby", "dies"])
 def test_a_revisions_schedules_go_with_its_last_worker(schedules, redis, worker, new_code, ending):
     first, last, new = worker(REPORT), worker(REPORT), worker(*new_code)
     first.leave()
@@ -255,8 +255,10 @@ def test_a_revisions_schedules_go_with_its_last_worker(schedules, redis, worker,
     assert in_force(schedules) == {REPORT, *new_code}
     if ending == "dies":
         redis.zadd("qwp:leases", {last.id: 1})
+    elif ending == "leaves":
+        last.leave()
     else:
-        last.leave() if ending == "leaves" else last.beat(WorkerState.DRAINING)
+        last.beat(WorkerState(ending))
     new.look(drop_others=False)
     assert REPORT in in_force(schedules)
     new.look()

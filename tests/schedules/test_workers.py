@@ -91,7 +91,7 @@ def test_a_burst_runs_a_missed_tick_unless_the_code_has_dropped_it(
     assert burst(("report",)) == 1
     move_tick(harness.redis, view, -3600)
     assert burst() == 1
-    assert harness.redis.keys("qwp:[sd][ce][hc]*") + harness.redis.keys("qwp:ticks*") == []
+    assert not any(harness.redis.keys(f"qwp:{kind}*") for kind in ("schedule", "declared", "ticks"))
 
 
 def test_two_revisions_in_a_rollout(start_worker, harness, wait_for_schedules, tick):
@@ -109,6 +109,20 @@ def test_two_revisions_in_a_rollout(start_worker, harness, wait_for_schedules, t
     assert new.stop() == 0
     wait_for_schedules(after)
     assert (old.log + new.log).count("ran with {'v': 2}") == 1
+
+
+def test_an_old_pod_that_stands_by_leaves_the_new_revisions_schedules(
+    start_worker, store, wait_for_schedules, tick
+):
+    pool = {"QUEUE_POOL": "shop/main"}
+    start_worker(handlers=code(("cleanup",)), env=pool | {"QUEUE_POD": "old"})
+    wait_for_schedules(("cleanup",))
+    store.workers.stand_by("shop/main", ["old"], 600)
+    new = start_worker(handlers=code(("report",)), env=pool | {"QUEUE_POD": "new"})
+    [view] = wait_for_schedules(("report",))
+    assert new.stop() == 0
+    tick(view)  # only the old pod is left to fire it, so that has looked at the schedules since
+    assert [each.id for each in store.schedules.all().schedules] == [view.id]
 
 
 def test_a_worker_looks_for_schedules_only_once_there_are_any(

@@ -62,8 +62,8 @@ def find_zone(name: str) -> str | None:
     return next((zone for zone in available_timezones() if zone.lower() == name.lower()), None)
 
 
-def next_firing(expression: str, zone: str, after: float) -> int:
-    """The first that is later than `after`. Both are Unix seconds."""
+def next_firing(expression: str, zone: str, after: float) -> int | None:
+    """The first that is later than `after`, if any. Both are Unix seconds."""
     firings = CronSim(expression, datetime.fromtimestamp(after, ZoneInfo(zone)))
     # In an hour that the clocks repeat, cronsim may offer a time from its first pass.
-    return next(time for firing in firings if (time := int(firing.timestamp())) > after)
+    return next((time for firing in firings if (time := int(firing.timestamp())) > after), None)

@@ -13,6 +13,7 @@ MAX_SCHEDULES = 1000  # in one application's code, or one pool's spec
 MAX_JOB_BYTES = 64 * 2**10
 MAX_TOTAL_BYTES = 2**20
 _MAX_EXPRESSION = 256
+_ANY_TIME = 1_800_000_000
 
 
 class Schedule(msgspec.Struct, frozen=True):
@@ -40,7 +41,9 @@ class Schedule(msgspec.Struct, frozen=True):
                 )
             fields = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
             written = bytes(fields["payload"]).decode()
-            return cls(_expression(cron), queue, str.strip(job), written, _zone(timezone))
+            schedule = cls(_expression(cron), queue, str.strip(job), written, _zone(timezone))
+            schedule.next_tick(_ANY_TIME)
+            return schedule
         except (InvalidJobError, InvalidScheduleError) as error:
             raise InvalidScheduleError(f"cannot schedule {job!r}: {error}") from None
 
@@ -57,7 +60,10 @@ class Schedule(msgspec.Struct, frozen=True):
 
         if not cron.is_zone(self.timezone):  # another machine has declared it
             raise InvalidScheduleError(f'this machine lacks the time zone "{self.timezone}"')
-        return cron.next_firing(self.cron, self.timezone, after)
+        tick = cron.next_firing(self.cron, self.timezone, after)
+        if tick is None:  # it names only an hour that the clocks skip
+            raise InvalidScheduleError(f'"{self.cron}" never fires in {self.timezone}')
+        return tick
 
     def new_job(self) -> tuple[str, bytes]:
         """The id and JSON of a tick's job. Its unique_key lets the next tick find it waiting."""

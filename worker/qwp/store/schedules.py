@@ -70,6 +70,7 @@ class Schedules:
     def __init__(self, redis: RedisConnection) -> None:
         self._redis = redis
         self._reported: dict[str, int] = {}  # id -> the tick that we have logged as stuck
+        self._seen: dict[str, Seen] = {}  # by owner, so that only changes are read again
 
     def declare_spec(self, pool: str, schedules: Iterable[Schedule]) -> None:
         """Make these the pool's `spec.schedules`. If they are already, it only reads.
@@ -81,7 +82,7 @@ class Schedules:
 
     def declared(self, owner: str) -> Declared:
         """Its spec's schedules, and a Declaration for each revision of its code that has any."""
-        return declarations.read(self._redis, owner, Seen(), {}).declared
+        return self._look(owner).declared
 
     def remove_code(self, owner: str, digests: Collection[str] | None = None) -> None:
         """Drop these revisions' declarations, or all. A live worker declares its own again."""
@@ -154,10 +155,15 @@ class Schedules:
         return None
 
     def _update(self, owner: str, decide: Callable[[Declared], Declared]) -> None:
-        def look() -> Seen:
-            return declarations.read(self._redis, owner, Seen(), {})
+        declarations.update(
+            self._redis, owner, lambda: self._look(owner), lambda seen: decide(seen.declared)
+        )
 
-        declarations.update(self._redis, owner, look, lambda seen: decide(seen.declared))
+    def _look(self, owner: str) -> Seen:
+        seen = declarations.read(self._redis, owner, self._seen.pop(owner, Seen()), {})
+        if seen.version:
+            self._seen[owner] = seen
+        return seen
 
     def _read(self, request: dict[str, object]) -> tuple[float, int | None, list[ScheduleView]]:
         now_ms, upcoming, *rows = self._redis.run("schedules", request)
@@ -205,7 +211,7 @@ class WorkerSchedules:
     def __init__(self, redis: RedisConnection, worker: str) -> None:
         self._redis, self._worker = redis, worker
         self._seen = Seen()
-        self._declared = ""  # the digest that we last declared
+        self._ours: Declaration | None = None  # what we last declared
 
     def declare(self, schedules: Sequence[Schedule], drop_others: bool = True) -> bool:
         """Call it once the worker is ready, and then again and again. Most calls only read.
@@ -213,18 +219,19 @@ class WorkerSchedules:
         Returns whether it found another revision of the application.
         """
         settings = self._redis.settings
-        ours = rules.declaration_of(
-            schedules, () if settings.pool else settings.queues, settings.pod
-        )
+        ours = self._ours
+        if not ours or ours.schedules != tuple(schedules):
+            queues = () if settings.pool else settings.queues
+            ours = rules.declaration_of(schedules, queues, settings.pod)
 
         def decide(seen: Seen) -> Declared:
             stamped = replace(ours, declared_at=seen.now)
-            declared = rules.with_declaration(seen.declared, stamped, ours.digest != self._declared)
+            declared = rules.with_declaration(seen.declared, stamped, ours is not self._ours)
             gone = [d for d in rules.rivals(declared, ours) if d not in seen.holders]
             return rules.without(declared, gone if drop_others else [])
 
         declarations.update(self._redis, settings.pool, lambda: self._look(ours), decide)
-        self._declared = ours.digest
+        self._ours = ours
         return bool(rules.rivals(self._seen.declared, ours))
 
     def _look(self, ours: Declaration) -> Seen:

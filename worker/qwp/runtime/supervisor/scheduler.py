@@ -61,8 +61,11 @@ class Scheduler:
         # Until it is ready, we cannot tell whether the code has dropped an overdue schedule.
         if state == WorkerState.STARTING or (state == WorkerState.DRAINING and not self.has_looked):
             return _UNTIL_WOKEN
+        # An old pod may stand by until its long job ends, and outlast the new revision's pods.
+        beat = self._lease.last_reply
+        working = state == WorkerState.WORKING and not (beat and beat.standby)
         try:
-            in_rollout = state != WorkerState.DRAINING and self._declare()
+            in_rollout = (working or not self.has_looked) and self._declare(working)
             until_tick = self._store.schedules.fire_due()
         except RedisError:
             # After an outage every lease has lapsed. Give the other revisions time to renew theirs.
@@ -73,8 +76,8 @@ class Scheduler:
             return _SELDOM if self._schedules else _UNTIL_WOKEN
         return _pause(until_tick, self._lease.is_keeper, in_rollout)
 
-    def _declare(self) -> bool:
-        may_drop = time.monotonic() >= self._drop_from
+    def _declare(self, working: bool) -> bool:
+        may_drop = working and time.monotonic() >= self._drop_from
         try:
             return self._ours.declare(self._schedules, may_drop)
         except InvalidScheduleError as error:

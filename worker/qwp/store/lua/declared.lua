@@ -10,7 +10,7 @@
 --   digest: of that worker's declaration
 --   holders: digest -> a worker that had it, or ''; the revisions to ask about
 -- Result: {now in Unix ms, the version, a Declared as JSON or '' if that is the caller's version,
---   digest -> a worker of this owner that has it and is not stopping, as JSON}
+--   digest -> a worker of this owner that has it and takes jobs, as JSON}
 
 local declared_key, worker_key, leases_key = import('keys')
 local now = import('clock')
@@ -24,7 +24,7 @@ end
 local function declaration_of(worker)
   local digest, pool, state = unpack(
     redis.call('HMGET', worker_key(worker), 'declaration', 'pool', 'state'))
-  return pool == request.owner and state ~= 'draining' and digest
+  return pool == request.owner and state ~= 'draining' and state ~= 'standby' and digest
 end
 
 local holders, must_search = {}, false
