@@ -78,6 +78,18 @@ def test_a_paused_queue_gets_one_job_whose_failure_is_shown(
     assert tick(view).job_state == "waiting"
 
 
+def test_a_job_that_waits_for_its_tenants_turn_still_waits(harness, store, client, tick):
+    schedule = Schedule.parse(RARELY, "q", "ok", {"system_id": 7})
+    store.schedules.declare_spec("shop/main", [schedule])
+    client.push("q", "hold", {"system_id": 7})
+    harness.start("--fair-by=system_id", "--tenant-concurrency=q=1", "--concurrency=2")
+    harness.wait_for_runs(1)
+    first = tick(store.schedules.get(schedule.id), -10)
+    wait_until(lambda: not harness.jobs("pending"), what="the job to move to its tenant's list")
+    second = tick(first)
+    assert (first.outcome, second.outcome, second.job_state) == ("queued", "skipped", "waiting")
+
+
 def test_a_burst_runs_a_missed_tick_unless_the_code_has_dropped_it(
     start_worker, harness, wait_for_schedules
 ):
