@@ -9,6 +9,7 @@ from benchmarks.scenarios import (
     release,
     scale,
     speed,
+    tenants,
 )
 
 SCENARIOS = (
@@ -19,5 +20,6 @@ SCENARIOS = (
     | footprint.SCENARIOS
     | dashboard.SCENARIOS
     | flood.SCENARIOS
+    | tenants.SCENARIOS
     | release.SCENARIOS
 )
