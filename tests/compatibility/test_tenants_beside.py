@@ -21,6 +21,11 @@ def left_behind(redis_server):
     return redis_server.client.keys(f"{PREFIX}qwp:tenant*")
 
 
+def states(redis_server):
+    redis = redis_server.client
+    return [redis.hget(key, "state") for key in redis.keys(f"{PREFIX}qwp:worker:*")]
+
+
 def test_the_last_fair_worker_hands_its_lists_back_as_it_exits(
     released, today, client, redis_server
 ):
@@ -29,7 +34,7 @@ def test_the_last_fair_worker_hands_its_lists_back_as_it_exits(
         wait_until(today.runs)
         with released.worker("--queues=q") as old:
             old.wait_ready()
-            wait_until(lambda: {w["state"] for w in today.json("workers")} == {"working"})
+            wait_until(lambda: states(redis_server) == [b"working"] * 2)
             fair.process.terminate()
             wait_until(lambda: "taking no more" in fair.log)
             (today.folder / "gate").touch()

@@ -66,9 +66,9 @@ class Consumer:
 
     def sort(self):
         """Do the keeper's work, until nothing is left to sort."""
-        while (reply := self.store.tenants.keep_up(self.settings.queues)).wait == 0:
+        while self.store.tenants.sort(self.settings.queues).unfinished:
             pass
-        return reply
+        self.store.tenants.keep_up(self.settings.queues)
 
 
 @pytest.fixture

@@ -176,7 +176,8 @@ def test_sorting_and_reserving_stop_at_the_byte_budget(consumer, lpush, calls):
 def test_a_call_does_no_more_with_many_tenants_than_with_few(consumer, lpush, calls):
     def commands_of_a_call(queue, tenants):
         worker = consumer(queues=[queue], tenant_concurrency=[f"{queue}=5"])
-        lpush(*(job_of(n % tenants, str(n)) for n in range(3 * tenants)), queue=queue)
+        jobs = (job_of(n % tenants, str(n), created_at=10**9 + n) for n in range(3 * tenants))
+        lpush(*jobs, queue=queue)
         worker.sort()
         worker.take(1)
         worker.take(8)

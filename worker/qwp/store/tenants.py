@@ -13,13 +13,24 @@ from qwp.store.tally import Tally
 from qwp.store.tenancy import Rules, tenancy_of
 
 _BATCH = 250  # tenants or tokens of one call
+# Executors wait while a batch is sorted. A small one mostly fits between their calls.
+_SORT_BATCH = 64
 _MERGE_SECONDS = 0.25  # callers of merge_stranded have other work that must be on time
 
 
+class SortReply(msgspec.Struct):
+    problems: dict[str, str]
+    unfinished: tuple[str, ...] = ()
+
+
 class UpkeepReply(msgspec.Struct):
+    done: int  # how many of the first queues
     cursors: dict[str, tuple[str, str]]
     problems: dict[str, str]
-    wait: float | None = None  # milliseconds until there is more to do, if that is known
+    wait: float | None = None  # milliseconds until a tenant's rate allows a job again
+
+
+_read_sort_reply = msgspec.json.Decoder(SortReply).decode
 
 
 class Standing(NamedTuple):
@@ -42,13 +53,18 @@ class Tenants:
         self._cursors: dict[str, tuple[str, str]] = {}
         self._stranded = Tally()
 
+    def sort(self, queues: Sequence[str]) -> SortReply:
+        """Sort one batch, from the first of these queues that have jobs in `pending`."""
+        request = {"queues": queues, "tenancy": self._tenancy, "limit": _SORT_BATCH}
+        return _read_sort_reply(self._redis.run("sort", request).decode(errors="replace"))
+
     def keep_up(self, queues: Sequence[str]) -> UpkeepReply:
         """One call of lua/tenant_upkeep.lua, for a worker with --fair-by."""
-        cursors = {queue: self._cursors.pop(queue) for queue in queues if queue in self._cursors}
+        cursors = {queue: self._cursors[queue] for queue in queues if queue in self._cursors}
         request = {"queues": queues, "tenancy": self._tenancy, "cursors": cursors}
         answer = self._redis.run("tenant_upkeep", request).decode(errors="replace")
         reply = msgspec.json.decode(answer, type=UpkeepReply)
-        self._cursors |= {queue: at for queue, at in reply.cursors.items() if at != ("0", "0")}
+        self._cursors |= reply.cursors
         return reply
 
     def rules(self, queue: str) -> Rules | None:

@@ -15,7 +15,7 @@
 --     max_bytes: a larger job goes straight to `failed`
 --     group, rank: its worker's, for lib/watch.lua
 --     siblings: whether the worker has other executors
---     tenancy: as tenant_upkeep.lua takes it, or false without --fair-by
+--     tenancy: as sort.lua takes it, or false without --fair-by
 --   call: this call's number, as text; each new call's is one more
 --   want: how many jobs to reserve at most
 --   queues: the names of those to reserve from, in order

@@ -1,8 +1,11 @@
 -- An executor's visit to a queue whose tenants take turns.
+local pending_key, turns_key = import('keys')
 local now = import('clock')
 local sort_pending = import('sorting')
 local end_rests = import('tenant_limits')
 local take_turns = import('turns')
+
+local FLOOD = 1000 -- jobs in `pending`
 
 -- Guarantee: New jobs are sorted, and tenants whose rate allows it have a turn, before any job is
 --   chosen. If it raises, it has reserved nothing.
@@ -15,8 +18,13 @@ local take_turns = import('turns')
 --   token_of: likewise
 -- Result: the first two of take_turns; and the ms until a tenant's rate allows a job, or nil
 local function sort_and_take(queue, rules, sorting, share, budget, token_of)
-  local jobs, bytes = sort_pending(queue, rules, math.max(sorting.jobs, 1), sorting.bytes)
-  sorting.jobs, sorting.bytes = sorting.jobs - jobs, sorting.bytes - bytes
+  local unsorted = redis.call('LLEN', pending_key(queue))
+  -- The executor waits for this call, so it leaves a flood to the keeper if it has jobs to take.
+  if unsorted > 0 and sorting.bytes > 0
+    and (unsorted <= FLOOD or redis.call('EXISTS', turns_key(queue)) == 0) then
+    local jobs, bytes = sort_pending(queue, rules, math.max(sorting.jobs, 1), sorting.bytes)
+    sorting.jobs, sorting.bytes = sorting.jobs - jobs, sorting.bytes - bytes
+  end
   local wait = rules.rates and end_rests(queue) or math.huge
   local owned, times, opens_at = take_turns(queue, rules, share(), budget, token_of)
   wait = math.min(wait, opens_at - now)

@@ -11,13 +11,19 @@ local now = import('clock')
 local function within_rate_limits(starts, limits, count, except)
   local wait
   for _, limit in ipairs(limits) do
-    count = math.min(count, limit[1])
-    for allowed = 0, math.max(count - 1, 0) do
-      local index = limit[1] - 1 - allowed
+    -- How long the start that follows `earlier` new ones would have to wait, if at all.
+    local function wait_after(earlier)
+      local index = limit[1] - 1 - earlier
       if except and index >= except then index = index + 1 end
       local started = redis.call('LINDEX', starts, index)
-      if started and started + limit[2] > now then
-        if allowed == 0 then wait = math.max(wait or 0, started + limit[2] - now) end
+      return started and started + limit[2] > now and started + limit[2] - now
+    end
+    count = math.min(count, limit[1])
+    -- Far below the limit, the last of them need not wait, and one look shows that.
+    for allowed = 0, (count > 2 and not wait_after(count - 1)) and -1 or math.max(count - 1, 0) do
+      local its_wait = wait_after(allowed)
+      if its_wait then
+        if allowed == 0 then wait = math.max(wait or 0, its_wait) end
         count = allowed
         break
       end

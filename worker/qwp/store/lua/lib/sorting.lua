@@ -12,6 +12,8 @@ local tenant_of = import('tenant_names')
 local MAX_BATCH = 2000
 local MAX_DATED_BYTES = 65536 -- each snapshot may read a DATED job
 
+local estimates = {} -- created_at -> its note. Most jobs of a batch share a few seconds.
+
 -- Guarantee: The note never overstates the wait of a job that PHP has retried.
 -- Inputs:
 --   job: its bytes
@@ -19,99 +21,110 @@ local MAX_DATED_BYTES = 65536 -- each snapshot may read a DATED job
 --   record: its value in the runnable_since hash, or false
 -- Result: its note, as lib/tenant_lists.lua describes it
 local function make_note(job, fields, record)
-  if tonumber(record) and string.find(record, '^%+?%d+$') then
+  if record and string.find(record, '^%+?%d+$') then
     return string.sub(record, 1, 1) == PUT_BACK and record or RECORDED .. record
   end
-  local letter, since, created_at = ESTIMATED, now, tonumber(fields.created_at)
-  if (tonumber(fields.attempts) or 0) == 0 then
-    if created_at and created_at >= 1e9 then
-      since = math.min(created_at * 1000, now)
-    elseif type(fields.created_at) == 'string' and #job <= MAX_DATED_BYTES then
-      letter = DATED
-    end
+  local created_at = (tonumber(fields.attempts) or 0) == 0 and fields.created_at
+  if estimates[created_at] then return estimates[created_at] end
+  local seconds = tonumber(created_at)
+  if seconds and seconds >= 1e9 then
+    estimates[created_at] = string.format('%s%d', ESTIMATED, math.min(seconds * 1000, now))
+    return estimates[created_at]
   end
-  return string.format('%s%d', letter, since)
+  local dated = type(created_at) == 'string' and #job <= MAX_DATED_BYTES
+  return string.format('%s%d', dated and DATED or ESTIMATED, now)
 end
 
--- Guarantee: The jobs are in the list, and the tenant has a turn unless it is at its limit. If it
---   raises, it has written nothing.
+-- Guarantee: The jobs are out of `pending`, and so are their runnable_since records.
 -- Inputs:
 --   queue: its name
---   tenant: its name
---   entries: notes and jobs by turns, oldest first
---   to_front: whether they go before the jobs that the list already has
--- Result: none
-local function add_to_list(queue, tenant, entries, to_front)
-  local list = tenant_list(queue, tenant)
-  local length
-  if to_front then
-    local reversed = {}
-    for index = #entries, 1, -1 do reversed[#reversed + 1] = entries[index] end
-    length = redis.call('LPUSH', list, unpack(reversed))
-  else
-    length = redis.call('RPUSH', list, unpack(entries))
-  end
-  if length == #entries
-    and redis.call('ZADD', tenants_key(queue), string.sub(entries[1], 2), tenant) == 1 then
-    redis.call('RPUSH', turns_key(queue), tenant)
-  end
-end
-
--- Guarantee: Each job keeps its bytes, and its place among its tenant's. If a tenant's list cannot
---   be written, its jobs return to `pending`, and this raises once the others are sorted.
--- Inputs:
---   queue: its name
---   rules: the queue's, as lib/tenant_limits.lua describes them
---   limit: how many jobs to move at most
---   budget: it stops once it has moved so many bytes
--- Result: how many jobs it has moved; and their bytes
-local function sort_pending(queue, rules, limit, budget)
+--   field: the payload's field that names the tenant
+--   limit: how many jobs to take, but for those that were put back
+--   budget: it stops once it has taken so many bytes
+-- Result: those that were put back, and the others; how many they are; and their bytes. Each of the
+--   two has a list of `tenants` in order, and `entries`: tenant -> notes and jobs by turns.
+local function pop_by_tenant(queue, field, limit, budget)
   local pending, runnable_since = pending_key(queue), runnable_since_key(queue)
-  local length = redis.call('LLEN', pending)
-  if length == 0 then return 0, 0 end
-  -- These raise for a key of the wrong type, before any job is out of `pending`.
-  redis.call('ZCARD', tenants_key(queue))
-  redis.call('LLEN', turns_key(queue))
-  redis.call('HSETNX', counters_key(queue), 'tenancy', cjson.encode(rules))
-  local any_records = redis.call('HLEN', runnable_since) > 0
-
-  local pop, command, field = OLDEST == 'LEFT' and 'LPOP' or 'RPOP', redis.call, rules.field
-  local groups, appended, put_back, moved, bytes = {}, {}, {}, 0, 0
-  while moved < math.min(limit, length, MAX_BATCH) and bytes < budget do
-    local job, record = command(pop, pending), false
+  local pop, command = OLDEST == 'LEFT' and 'LPOP' or 'RPOP', redis.call
+  local any_records = command('HLEN', runnable_since) > 0
+  local put_back, others = {tenants = {}, entries = {}}, {tenants = {}, entries = {}}
+  local count, bytes = 0, 0
+  while count < limit and bytes < budget do
+    local job, record, batch = command(pop, pending), false, others
+    if not job then break end
+    count, bytes = count + 1, bytes + #job
     if any_records then
       local known_as = fingerprint(job)
       record = command('HGET', runnable_since, known_as)
       if record then command('HDEL', runnable_since, known_as) end
     end
     local tenant, fields = tenant_of(job, field)
-    local note, by_tenant = make_note(job, fields, record), appended
+    local note = make_note(job, fields, record)
     if record and string.sub(note, 1, 1) == PUT_BACK then
-      by_tenant, limit = put_back, math.max(limit, moved + 2)
+      batch, limit = put_back, math.min(math.max(limit, count + 1), MAX_BATCH)
     end
-    local entries = by_tenant[tenant]
-    if not entries then
-      entries = {}
-      by_tenant[tenant], groups[#groups + 1] = entries, {tenant, entries, by_tenant == put_back}
+    local entries = batch.entries[tenant]
+    if entries then
+      entries[#entries + 1], entries[#entries + 2] = note, job
+    else
+      batch.tenants[#batch.tenants + 1], batch.entries[tenant] = tenant, {note, job}
     end
-    entries[#entries + 1], entries[#entries + 2] = note, job
     if fields.unique_key and string.find(job, '^{"unique_key":') then
       redis.pcall('SADD', sorted_unique_key(queue), redis.sha1hex(job))
     end
-    moved, bytes = moved + 1, bytes + #job
   end
+  return put_back, others, count, bytes
+end
 
-  local broken
-  for _, group in ipairs(groups) do
-    if not pcall(add_to_list, queue, unpack(group)) then
-      local entries = group[2]
-      for index = #entries, 2, -2 do command(PREPEND, pending, entries[index]) end
-      moved, broken = moved - #entries / 2, tenant_list(queue, group[1])
+-- Guarantee: Each job is in its tenant's list, or else back in `pending`. Each tenant has a turn,
+--   unless it is at its limit.
+-- Inputs:
+--   queue: its name
+--   batch: as pop_by_tenant gives it
+--   to_front: whether its jobs go before those that the lists already have
+-- Result: how many jobs are back in `pending`; and the key of a list that could not be written
+local function add_to_lists(queue, batch, to_front)
+  local lists, try, returned, broken = tenant_list(queue, ''), redis.pcall, 0, nil
+  for _, tenant in ipairs(batch.tenants) do
+    local entries = batch.entries[tenant]
+    local pushed = entries
+    if to_front then
+      pushed = {}
+      for index = #entries, 1, -1 do pushed[#pushed + 1] = entries[index] end
+    end
+    local length = try(to_front and 'LPUSH' or 'RPUSH', lists .. tenant, unpack(pushed))
+    if type(length) == 'table' then
+      for index = #entries, 2, -2 do redis.call(PREPEND, pending_key(queue), entries[index]) end
+      returned, broken = returned + #entries / 2, lists .. tenant
+    elseif length == #entries
+      and redis.call('ZADD', tenants_key(queue), string.sub(entries[1], 2), tenant) == 1 then
+      redis.call('RPUSH', turns_key(queue), tenant)
     end
   end
-  redis.call('HINCRBY', counters_key(queue), 'sorted', moved)
+  return returned, broken
+end
+
+-- Guarantee: Each job keeps its bytes, and its place among its tenant's. If a tenant's list cannot
+--   be written, its jobs return to `pending`, and this raises once the others are sorted.
+-- Inputs:
+--   queue: its name; its `pending` is not empty
+--   rules: the queue's, as lib/tenant_limits.lua describes them
+--   limit: how many jobs to move at most
+--   budget: it stops once it has moved so many bytes
+-- Result: how many jobs it has moved; and their bytes
+local function sort_pending(queue, rules, limit, budget)
+  -- These raise for a key of the wrong type, before any job is out of `pending`.
+  redis.call('ZCARD', tenants_key(queue))
+  redis.call('LLEN', turns_key(queue))
+  redis.call('HSETNX', counters_key(queue), 'tenancy', cjson.encode(rules))
+
+  local put_back, others, count, bytes = pop_by_tenant(queue, rules.field, limit, budget)
+  local newer, broken = add_to_lists(queue, others, false)
+  local older, also_broken = add_to_lists(queue, put_back, true)
+  redis.call('HINCRBY', counters_key(queue), 'sorted', count - newer - older)
+  broken = broken or also_broken
   if broken then error({err = 'WRONGTYPE: the key ' .. broken .. ' is not a list'}) end
-  return moved, bytes
+  return count, bytes
 end
 
 export(sort_pending)

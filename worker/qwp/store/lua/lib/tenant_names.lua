@@ -3,6 +3,7 @@
 local MAX_READ_BYTES = 17 * 1048576 -- a job so large is failed unread, whoever it belongs to
 local MAX_NAME_BYTES, KEPT_NAME_BYTES = 200, 150
 local EXACT_BELOW = 2 ^ 53
+local printed = {} -- number -> its text, which takes Redis as long to print as to run a command
 
 -- Guarantee: A whole number keeps all its digits, although cjson has rounded it.
 -- Inputs:
@@ -12,7 +13,10 @@ local EXACT_BELOW = 2 ^ 53
 -- Result: the number as text
 local function number_as_name(number, job, field)
   if number % 1 ~= 0 then return tostring(number) end
-  if math.abs(number) < EXACT_BELOW then return string.format('%d', number) end
+  if math.abs(number) < EXACT_BELOW then
+    printed[number] = string.format('%d', number)
+    return printed[number]
+  end
   local pattern = '"' .. string.gsub(field, '%p', '%%%0') .. '"%s*:%s*(%-?%d+)'
   for digits in string.gmatch(job, pattern) do
     if tonumber(digits) == number then return digits end
@@ -31,7 +35,7 @@ local function tenant_of(job, field)
   local readable, fields = pcall(cjson.decode, job)
   if not readable or type(fields) ~= 'table' then return '', {} end
   local name = type(fields.payload) == 'table' and fields.payload[field]
-  if type(name) == 'number' then name = number_as_name(name, job, field) end
+  if type(name) == 'number' then name = printed[name] or number_as_name(name, job, field) end
   if type(name) ~= 'string' then return '', fields end
   if #name > MAX_NAME_BYTES then
     name = string.sub(name, 1, KEPT_NAME_BYTES) .. '~' .. redis.sha1hex(name)

@@ -42,7 +42,7 @@ end
 -- Inputs:
 --   queue: its name
 --   cursor: what the last call gave, or '0'
--- Result: the next cursor, which is '0' once all slots have been checked
+-- Result: the next cursor, which is '0' once all slots have been checked; and how many were
 local function free_leaked_slots(queue, cursor)
   local following, flat = unpack(redis.call('HSCAN', tenant_slots_key(queue), cursor, 'COUNT', 200))
   for index = 1, #flat, 2 do
@@ -50,7 +50,7 @@ local function free_leaked_slots(queue, cursor)
       free_slots(queue, {flat[index]})
     end
   end
-  return following
+  return following, #flat / 2
 end
 
 export(free_slots, pass_slot, free_leaked_slots)

@@ -10,57 +10,78 @@ local tenant_list, record_in, count_as_gone = import('tenant_lists')
 
 local MAX_PASSED = 250 -- tenants that turn out to have no job, or to be at their limit
 
+-- Each job follows its note, so the one after `taken` others is at 2 * taken + 1. These are kept as
+-- text, because Redis takes as long to print a number as to run a command.
+local indexes = setmetatable({[0] = '0', '1', '2', '3', '4', '5', '6'}, {
+  __index = function(known, index)
+    known[index] = string.format('%d', index)
+    return known[index]
+  end,
+})
+
 -- Guarantee: It only reads.
 -- Inputs:
 --   queue: its name
 --   rules: the queue's, as lib/tenant_limits.lua describes them
 --   count: how many jobs to choose at most
 --   budget: it stops once it has chosen so many bytes
--- Result: the turns that were taken, in order, and the jobs, their notes and their tenants. A turn
---   is {tenant, list, allowed, taken, next_note}. A tenant's comes again until it can give no more.
+-- Result: the turns that were taken, in order, a tenant's as often as it came round; and the jobs,
+--   their notes and their tenants. A turn is {tenant, allowed, taken, next_note}.
 local function choose_in_turn(queue, rules, count, budget)
-  local turns, jobs, notes, owners, command = {}, {}, {}, {}, redis.call
-  local has_limits, passed = rules.concurrency or rules.rates, 0
+  local turns, jobs, notes, owners, chosen, command = {}, {}, {}, {}, 0, redis.call
+  local lists, has_limits, passed = tenant_list(queue, ''), rules.concurrency or rules.rates, 0
 
-  local function take_from(turn)
-    local note, job, next_note
-    if turn.taken == 0 then
-      note, job, next_note = unpack(command('LRANGE', turn.list, '0', '2'))
-    else
-      local at = 2 * turn.taken + 1
-      note, job, next_note = turn.next_note, unpack(command(
-        'LRANGE', turn.list, string.format('%d', at), string.format('%d', at + 1)))
-    end
-    turn.next_note = next_note
-    if not job then return false end
-    local index = #jobs + 1
-    jobs[index], notes[index], owners[index] = job, note, turn.tenant
-    turn.taken, budget = turn.taken + 1, budget - #job
-    return true
-  end
-
-  while #jobs < count and budget > 0 and passed < MAX_PASSED do
-    local tenants = command('LRANGE', turns_key(queue), #turns, #turns + count - #jobs - 1)
+  while chosen < count and budget > 0 and passed < MAX_PASSED do
+    local tenants = command('LRANGE', turns_key(queue), #turns, #turns + count - chosen - 1)
     if #tenants == 0 then break end
     for _, tenant in ipairs(tenants) do
-      if budget <= 0 then break end
-      local turn = {tenant = tenant, list = tenant_list(queue, tenant), allowed = count, taken = 0}
-      if has_limits then turn.allowed = allowance(queue, tenant, rules, count) end
-      if turn.allowed == 0 then turn.next_note = command('LINDEX', turn.list, '0') end
-      if turn.allowed == 0 or not take_from(turn) then passed = passed + 1 end
-      turns[#turns + 1] = turn
+      local allowed = has_limits and allowance(queue, tenant, rules, count) or count
+      local found = command('LRANGE', lists .. tenant, '0', allowed > 0 and '2' or '0')
+      local turn, job = {tenant = tenant, allowed = allowed, taken = 0, next_note = false}, found[2]
+      turns[#turns + 1], turn.next_note = turn, found[job and 3 or 1]
+      if job then
+        chosen, turn.taken, budget = chosen + 1, 1, budget - #job
+        jobs[chosen], notes[chosen], owners[chosen] = job, found[1], tenant
+        if budget <= 0 then break end
+      else
+        passed = passed + 1
+      end
     end
   end
 
-  local round, at = passed < MAX_PASSED and {unpack(turns)} or {}, 1
-  while #jobs < count and budget > 0 and round[at] do
-    local turn = round[at]
-    if turn.next_note and turn.taken < turn.allowed and take_from(turn) then
-      round[#round + 1] = turn
+  local at = 1
+  while chosen < count and budget > 0 and passed < MAX_PASSED and turns[at] do
+    local turn = turns[at]
+    if turn.next_note and turn.taken < turn.allowed then
+      local first = 2 * turn.taken + 1
+      local found = command('LRANGE', lists .. turn.tenant, indexes[first], indexes[first + 1])
+      chosen, turn.taken, budget = chosen + 1, turn.taken + 1, budget - #found[1]
+      jobs[chosen], notes[chosen], owners[chosen] = found[1], turn.next_note, turn.tenant
+      turns[#turns + 1], turn.next_note = turn, found[2]
     end
     at = at + 1
   end
-  return at > 1 and round or turns, jobs, notes, owners
+  return turns, jobs, notes, owners
+end
+
+-- Guarantee: The tenant's jobs count towards its limits. If it has reached one and has more jobs,
+--   it is in `limited`.
+-- Inputs:
+--   queue: its name
+--   rules: the queue's
+--   turn: as choose_in_turn gives it
+-- Result: when that limit ends, as `allowance` gives it; or nil
+local function apply_limits(queue, rules, turn)
+  if turn.taken > 0 and rules.concurrency then
+    redis.call('HINCRBY', tenant_running_key(queue), turn.tenant, indexes[turn.taken])
+  end
+  if turn.taken > 0 and rules.rates then
+    record_tenant_starts(queue, turn.tenant, rules.rates, turn.taken)
+  end
+  if not turn.next_note or turn.taken < turn.allowed then return nil end
+  local _, opens_at = allowance(queue, turn.tenant, rules, 1)
+  if opens_at then redis.call('ZADD', limited_key(queue), opens_at, turn.tenant) end
+  return opens_at
 end
 
 -- Guarantee: The chosen jobs are out of their lists. Each tenant is at the back of `turns`, in the
@@ -69,47 +90,37 @@ end
 --   queue: its name
 --   rules: the queue's
 --   turns: as choose_in_turn gives them
+--   notes: likewise
+--   tenants: likewise
 -- Result: whether a list is now empty; and the earliest Unix ms at which a limit ends, or infinity
-local function end_turns(queue, rules, turns)
-  local last, distinct = {}, 0
-  for index, turn in ipairs(turns) do
-    if not last[turn] then
-      distinct = distinct + 1
-      local removed = turn.taken == 1 and '2' or string.format('%d', 2 * turn.taken)
-      if turn.taken > 0 then redis.call('LTRIM', turn.list, removed, '-1') end
-    end
-    last[turn] = index
-  end
+local function end_turns(queue, rules, turns, notes, tenants)
+  local lists, has_limits = tenant_list(queue, ''), rules.concurrency or rules.rates
+  local last, first_notes = {}, {}
+  for index = 1, #turns do last[turns[index]] = index end
+  for index = #notes, 1, -1 do first_notes[tenants[index]] = notes[index] end
 
-  local open, heads, emptied, first_opens_at = {}, {}, {}, math.huge
+  local open, scores, emptied, served, first_opens_at = {}, {}, {}, 0, math.huge
   for index, turn in ipairs(turns) do
     if last[turn] == index then
-      local tenant, opens_at = turn.tenant, nil
-      if turn.taken > 0 and rules.concurrency then
-        redis.call('HINCRBY', tenant_running_key(queue), tenant, turn.taken)
-      end
-      if turn.taken > 0 and rules.rates then
-        record_tenant_starts(queue, tenant, rules.rates, turn.taken)
-      end
-      if turn.next_note and turn.taken == turn.allowed then
-        opens_at = select(2, allowance(queue, tenant, rules, 1))
-      end
-      if not turn.next_note then
-        emptied[#emptied + 1] = tenant
-      elseif opens_at then
-        redis.call('ZADD', limited_key(queue), opens_at, tenant)
+      local tenant, next_note = turn.tenant, turn.next_note
+      if turn.taken > 0 then redis.call('LTRIM', lists .. tenant, indexes[2 * turn.taken], '-1') end
+      local opens_at = has_limits and apply_limits(queue, rules, turn)
+      if opens_at then
         first_opens_at = math.min(first_opens_at, opens_at)
-      else
+      elseif next_note then
         open[#open + 1] = tenant
+      else
+        emptied[#emptied + 1] = tenant
       end
-      if turn.next_note then
-        heads[#heads + 1], heads[#heads + 2] = string.sub(turn.next_note, 2), tenant
+      if next_note and next_note ~= first_notes[tenant] then
+        scores[#scores + 1], scores[#scores + 2] = string.sub(next_note, 2), tenant
       end
+      served = served + 1
     end
   end
   if #open > 0 then redis.call('RPUSH', turns_key(queue), unpack(open)) end
-  redis.call('LTRIM', turns_key(queue), distinct, '-1')
-  if #heads > 0 then redis.call('ZADD', tenants_key(queue), unpack(heads)) end
+  redis.call('LTRIM', turns_key(queue), indexes[served], '-1')
+  if #scores > 0 then redis.call('ZADD', tenants_key(queue), unpack(scores)) end
   if #emptied > 0 then redis.call('ZREM', tenants_key(queue), unpack(emptied)) end
   return #emptied > 0, first_opens_at
 end
@@ -127,10 +138,11 @@ local function take_turns(queue, rules, count, budget, token_of)
   local turns, jobs, notes, tenants = choose_in_turn(queue, rules, count, budget)
   local owned, slots, times = {}, {}, {}
   if #turns == 0 then return owned, times, math.huge end
-  for index, job in ipairs(jobs) do
+  local note, since
+  for index = 1, #jobs do
+    if notes[index] ~= note then note, since = notes[index], tonumber(record_in(notes[index])) end
     local token = token_of(index)
-    owned[2 * index - 1], owned[2 * index] = token, job
-    times[index] = tonumber(record_in(notes[index]))
+    owned[2 * index - 1], owned[2 * index], times[index] = token, jobs[index], since
     if rules.concurrency then slots[2 * index - 1], slots[2 * index] = token, tenants[index] end
   end
   -- These raise for a key of the wrong type, before anything is written.
@@ -144,7 +156,7 @@ local function take_turns(queue, rules, count, budget, token_of)
     redis.call(APPEND, processing_key(queue), unpack(jobs))
     redis.call('HSET', owners_key(queue), unpack(owned))
   end
-  local emptied, opens_at = end_turns(queue, rules, turns)
+  local emptied, opens_at = end_turns(queue, rules, turns, notes, tenants)
   count_as_gone(queue, jobs, emptied)
   return owned, times, opens_at
 end
