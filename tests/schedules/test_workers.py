@@ -89,6 +89,10 @@ def test_a_job_that_waits_for_its_tenants_turn_still_waits(harness, store, clien
     second = tick(first)
     assert (first.outcome, second.outcome, second.job_state) == ("queued", "skipped", "waiting")
 
+    harness.open_gate()
+    harness.wait_for(processed_total=2)
+    assert store.schedules.get(schedule.id).job_state == "succeeded"
+
 
 def test_a_burst_runs_a_missed_tick_unless_the_code_has_dropped_it(
     start_worker, harness, wait_for_schedules

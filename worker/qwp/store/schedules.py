@@ -43,8 +43,8 @@ class ScheduleView(msgspec.Struct, frozen=True):
     manual: bool  # the last tick was a "run now"
     skipped: int  # ticks, in all
     job_id: str | None  # of the last job that it queued
-    # Of that job: waiting, started, failed, deleted or trimmed. A success is not recorded, since
-    # looking for one would slow every job. So "started" means running, retrying or succeeded.
+    # Of that job: waiting, started, succeeded, failed, deleted or trimmed. It stays "started"
+    # between retries, and for good if a worker of the first release has run it.
     job_state: str | None
 
 

@@ -29,9 +29,11 @@ local function end_jobs(queue, ending, jobs)
   else
     error('no such ending: ' .. ending)
   end
-  if ending ~= 'succeeded' then
-    local note_tick_endings = import('tick_endings')
-    note_tick_endings(ending, jobs)
+  for index = 1, #jobs do
+    if string.find(jobs[index], '^{"unique_key":"schedule:') then
+      local note_tick_ending = import('tick_endings')
+      note_tick_ending(ending, jobs[index])
+    end
   end
 end
 
