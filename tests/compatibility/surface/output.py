@@ -17,6 +17,7 @@ JSON_COMMANDS = {
     "qwp job": [["probe"]],
     "qwp pending list": [[WAITING], [WAITING, "--group"]],
     "qwp pending delete": [[WAITING, "--dry-run"]],
+    "qwp pending merge": [[WAITING]],
     "qwp delayed list": [[WAITING], [WAITING, "--group"]],
     "qwp delayed delete": [[WAITING, "--dry-run"]],
     "qwp delayed run": [[WAITING, "--dry-run"]],

@@ -10,7 +10,7 @@ from qwp import job
 from qwp.admin.display import clip, counted, duration
 from qwp.config.settings import Settings
 from qwp.errors import InvalidJobError
-from qwp.protocol import QueueView
+from qwp.protocol import QueueView, Snapshot, WorkerState
 from qwp.store import eviction_warning
 
 _MILLISECONDS = 10**11  # as seconds, this is the year 5138
@@ -99,6 +99,8 @@ def queue_state(queue: str, view: QueueView, workers: int) -> Iterator[Finding]:
         elif wait:
             message += f"; the oldest has waited {duration(wait)}"
         advice = f"See `kubectl get qwp` for its pool, or start `qwp worker --queues={argument}`."
+        if view.tenants and view.tenants.jobs:
+            advice += f" PHP workers see no tenants' lists. For them: qwp pending merge {argument}"
         yield Finding("warning", "queues", message, advice)
     if view.ownerless:
         yield Finding(
@@ -110,11 +112,53 @@ def queue_state(queue: str, view: QueueView, workers: int) -> Iterator[Finding]:
         )
 
 
+def fair_by_fields(snapshot: Snapshot, queue: str) -> Counter[str]:
+    """The --fair-by of each worker that takes the queue's jobs; "" for one without it."""
+    return Counter(
+        worker.fair_by
+        for worker in snapshot.workers.values()
+        if worker.live and worker.state == WorkerState.WORKING and worker.serves(queue)
+    )
+
+
+def tenants(snapshot: Snapshot, queue: str) -> Iterator[Finding]:
+    view = snapshot.queues[queue].tenants
+    if view and view.jobs and snapshot.is_stranded(queue):
+        yield Finding(
+            "error",
+            "tenants",
+            f"{queue} has {counted(view.jobs, 'job')} in tenants' lists, which none of its workers "
+            "sees: they run without --fair-by",
+            f"Start a worker with --fair-by={shlex.quote(view.field)}, or move the jobs back: "
+            f"qwp pending merge {shlex.quote(queue)}",
+        )
+    if len(fields := fair_by_fields(snapshot, queue)) > 1:
+        sides = ", ".join(
+            f"{count:,} with {clip(field, 80)}" if field else f"{count:,} without it"
+            for field, count in sorted(fields.items())
+        )
+        harm = (
+            "those without it take jobs out of turn, and ignore tenants' limits"
+            if "" in fields
+            else "a job's tenant depends on which of them sorts it"
+        )
+        yield Finding(
+            "warning",
+            "tenants",
+            f"the workers of {queue} disagree on --fair-by: {sides}",
+            f"Unless a rollout is under way, give them all the same. Until then, {harm}.",
+        )
+
+
 class WaitingJobsTally:
     """A tally of one queue's waiting entries."""
 
     def __init__(
-        self, pending: Iterable[bytes], delayed: Iterable[tuple[bytes, float]], now: float
+        self,
+        pending: Iterable[bytes],
+        delayed: Iterable[tuple[bytes, float]],
+        now: float,
+        in_tenants_lists: Iterable[bytes] = (),
     ) -> None:
         self.size = self.unreadable_times = self.future_times = self.millisecond_scores = 0
         self.names: Counter[str] = Counter()
@@ -123,6 +167,8 @@ class WaitingJobsTally:
         times = [time for data in pending if (time := self._add(data))]
         self.newer_on_left = sum(a > b for a, b in itertools.pairwise(times))
         self.newer_on_right = sum(a < b for a, b in itertools.pairwise(times))
+        for data in in_tenants_lists:  # their order says nothing of where producers push
+            self._add(data)
         for data, score in delayed:
             self._add(data)
             if score >= _MILLISECONDS:

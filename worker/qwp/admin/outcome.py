@@ -5,9 +5,9 @@ from typing import Literal
 from qwp.admin.display import counted
 from qwp.store.tally import Tally
 
-Verb = Literal["retry", "delete", "run"]
+Verb = Literal["retry", "delete", "run", "merge"]
 
-_PAST = {"retry": "Retried", "delete": "Deleted", "run": "Queued"}
+_PAST = {"retry": "Retried", "delete": "Deleted", "run": "Queued", "merge": "Merged"}
 
 
 class Outcome(Tally):
@@ -36,6 +36,9 @@ class Outcome(Tally):
 
     def cut_off(self) -> list[str]:
         """Sentences for an action that an error or a person has stopped."""
+        if self.verb == "merge":  # a call that got no answer may have merged any number
+            merged = f"Merged at least {counted(self.done, self.noun)} of {self.queue}."
+            return ["Stopped before the end.", merged, "Run it again for the rest."]
         if not (self.done or self.in_doubt):
             return ["Stopped before the end. Nothing was done."]
         doubt = f"It is unknown what became of {counted(self.in_doubt, 'more job')}."

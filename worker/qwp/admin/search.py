@@ -1,6 +1,6 @@
 """Finding jobs in every queue and every state."""
 
-from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -93,10 +93,15 @@ class Search:
         for queue, view in sorted(views.items(), key=lambda each: _size(each[1])):
             before = self.read
             for kind in _KINDS if _size(view) and not view.error else ():
-                for page in self._store.walk(queue, kind):
+                for page in self._walk(queue, kind):
                     self.read = min(self.read + len(page), before + _size(view))
                     yield list(self._matches(queue, kind, page))
             self.read = before + _size(view)
+
+    def _walk(self, queue: str, kind: Kind) -> Iterable[list[Entry]]:
+        if kind == "pending":
+            return waiting.walk_pending(self._store, queue)
+        return self._store.walk(queue, kind)
 
     def _matches(self, queue: str, kind: Kind, page: list[Entry]) -> Iterator[Found]:
         for entry in page:
@@ -152,11 +157,22 @@ def moved_on(queue: str, job: Hashable, kind: Kind, seen: Container[object]) -> 
     return any((queue, job, later) in seen for later in _NEXT.get(kind, ()))
 
 
+def _place_in_line(found: Found, snapshot: Snapshot) -> str:
+    ahead, tenants = found.entry.position, snapshot.queues[found.queue].tenants
+    behind = f"behind {counted(ahead, 'job')}"
+    if found.entry.tenant is not None:
+        place = f"{behind} of its tenant" if ahead else "next of its tenant's jobs"
+        stranded = snapshot.is_stranded(found.queue)
+        return f"{place}, in a list that no worker sees (see `qwp doctor`)" if stranded else place
+    if tenants and tenants.jobs and not snapshot.is_stranded(found.queue):
+        return f"{behind if ahead else 'next'} to be sorted by tenant"
+    return behind if ahead else "next in line"
+
+
 def describe(found: Found, where: Whereabouts, snapshot: Snapshot) -> str:
     """Where a job is, in words that follow its state."""
     if where.state == "pending":
-        ahead = found.entry.position
-        place = f"behind {counted(ahead, 'job')}" if ahead else "next in line"
+        place = _place_in_line(found, snapshot)
         paused = snapshot.queues[found.queue].paused
         return f"{place}, and the queue is paused" if paused else place
     if where.state == "delayed":

@@ -15,6 +15,7 @@ from qwp.admin.outcome import Outcome
 from qwp.errors import InvalidJobError
 from qwp.store import Store
 from qwp.store.pages import Entry
+from qwp.store.pending_walk import PendingWalk
 from qwp.store.waiting import Action, Kind
 from qwp.store.walk import Walk
 
@@ -114,8 +115,22 @@ class Census:
             self.complete = False
 
 
+def walk_pending(store: Store, queue: str, likely_tenant: str = "") -> PendingWalk:
+    """The tenant that has waited longest comes first, or else the likely one.
+
+    The others are read even if system_id names the tenant, since --fair-by may have been another
+    field when some jobs were sorted.
+    """
+    first = likely_tenant.encode(errors="replace") or None
+
+    def tenants() -> list[bytes]:
+        return sorted(store.tenants.names(queue), key=lambda name: name != first)
+
+    return store.waiting.walk_pending(queue, tenants)
+
+
 class Selection(NamedTuple):
-    """Waiting jobs of one queue: the first `limit` that match, in the order that they would run."""
+    """Waiting jobs of one queue: the first `limit` that match, in the order of their walk."""
 
     store: Store
     queue: str
@@ -123,11 +138,13 @@ class Selection(NamedTuple):
     filter: Filter
     limit: int | None = None
 
-    def walk(self) -> Walk:
+    def walk(self) -> Walk | PendingWalk:
         """Give it to one of the next two methods. Its `read` and `total` are their progress."""
+        if self.kind == "pending":
+            return walk_pending(self.store, self.queue, self.filter.system_id)
         return self.store.walk(self.queue, self.kind)
 
-    def pages(self, walk: Walk) -> Iterator[list[Entry]]:
+    def pages(self, walk: Walk | PendingWalk) -> Iterator[list[Entry]]:
         """The selected jobs of each call to Redis, which may be none."""
         matches, left = matcher(self.filter), self.limit
         for page in walk:
@@ -137,11 +154,11 @@ class Selection(NamedTuple):
                 return
 
     def change(
-        self, walk: Walk, action: Action, outcome: Outcome, chosen: Chosen
+        self, walk: Walk | PendingWalk, action: Action, outcome: Outcome, chosen: Chosen
     ) -> Iterator[None]:
         """Delete or run those of the chosen jobs that still wait. Yields after each call."""
         left, most = chosen.counts(), min(self.limit or len(chosen), len(chosen))
-        for page in walk:
+        for page in walk.with_repeats() if isinstance(walk, PendingWalk) else walk:
             jobs = _among(page, left)[: most - outcome.done]
             for changed in self._apply(walk, action, jobs, outcome) if jobs else [[]]:
                 for entry in changed:
@@ -151,9 +168,9 @@ class Selection(NamedTuple):
                 return
 
     def _apply(
-        self, walk: Walk, action: Action, jobs: list[Entry], outcome: Outcome
+        self, walk: Walk | PendingWalk, action: Action, jobs: list[Entry], outcome: Outcome
     ) -> Iterator[list[Entry]]:
-        if self.kind == "delayed":
+        if isinstance(walk, Walk):
             return self.store.waiting.move_delayed(self.queue, action, walk, jobs, outcome)
         if action != "delete":
             raise ValueError("only a delayed job can be run early")

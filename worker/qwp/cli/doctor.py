@@ -125,10 +125,12 @@ def _examine_redis(
         findings += diagnosis.queue_state(queue, view, activity.serving(snapshot, queue))
         if view.error:
             continue
+        findings += diagnosis.tenants(snapshot, queue)
         tally = WaitingJobsTally(
             inspector.pending(queue, _MAX_ENTRIES_READ),
             inspector.delayed(queue, _MAX_ENTRIES_READ),
             snapshot.now,
+            inspector.in_tenants_lists(queue, _MAX_ENTRIES_READ) if view.tenants else (),
         )
         read += tally.size
         findings += diagnosis.wire_format(queue, tally, settings.push_side)
@@ -143,7 +145,7 @@ def _examine_redis(
     }
     if read and handled is not None:
         all_clear["handlers"] = f"{sampled}: each has a handler"
-    for check in "queues", "ownerless", "format", "handlers":
+    for check in "queues", "tenants", "ownerless", "format", "handlers":
         if found := [finding for finding in findings if finding.check == check]:
             yield from found
         elif check in all_clear:

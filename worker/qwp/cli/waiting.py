@@ -1,4 +1,4 @@
-"""`qwp pending list` and `delete`, and `qwp delayed list`, `delete` and `run`."""
+"""`qwp pending list`, `delete` and `merge`, and `qwp delayed list`, `delete` and `run`."""
 
 import functools
 import itertools
@@ -14,6 +14,7 @@ from qwp.admin.failures import Filter
 from qwp.admin.outcome import Outcome
 from qwp.admin.waiting import Census, Selection
 from qwp.cli.filters import LISTED, dry_run_option, idle_dry_run_option, with_filters, yes_option
+from qwp.cli.merge import merge
 from qwp.cli.options import Command
 from qwp.cli.output import (
     confirm,
@@ -59,7 +60,10 @@ def _with_selection(kind: Kind) -> Callable[[Callable[..., None]], Command]:
 
 @click.group()
 def pending() -> None:
-    """List or delete jobs that wait for a worker."""
+    """List, delete or merge jobs that wait for a worker."""
+
+
+pending.add_command(merge)
 
 
 @pending.command("list")
@@ -70,7 +74,8 @@ def list_pending(selection: Selection, view: QueueView, group: bool, as_json: bo
     """List pending jobs, the next to run first.
 
     The table stops at 50 unless --limit is given. With --id it shows the payload. --json prints
-    every matching job whole.
+    every matching job whole. Where workers have --fair-by, jobs come tenant by tenant, starting
+    with the tenant that has waited longest.
 
     \b
     qwp pending list emails --group
@@ -84,7 +89,7 @@ def list_pending(selection: Selection, view: QueueView, group: bool, as_json: bo
 @yes_option
 @_with_selection("pending")
 def delete_pending(selection: Selection, view: QueueView, **flags: bool) -> None:
-    """Delete pending jobs for good, the next to run first.
+    """Delete pending jobs for good, in the order of `qwp pending list`.
 
     Workers and producers may go on, and the other jobs keep their order. At a terminal it asks
     first, unless the jobs are named by --id. With no filter, it deletes them all.
@@ -191,7 +196,9 @@ def _list(selection: Selection, view: QueueView, as_json: bool) -> None:
     else:
         say(_nothing_found(selection, view))
     if shown[limit:]:
-        say(f"These are the next {limit:,}; see --limit and --group.", err=True)
+        by_tenant = selection.kind == "pending" and view.tenants and view.tenants.jobs
+        which = f"first {limit:,}, tenant by tenant" if by_tenant else f"next {limit:,}"
+        say(f"These are the {which}; see --limit and --group.", err=True)
 
 
 def _fields(selection: Selection, entry: Entry) -> dict[str, Any]:

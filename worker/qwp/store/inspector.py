@@ -7,6 +7,7 @@ from qwp.config.settings import Settings
 from qwp.errors import RedisError
 from qwp.store.connection import RedisConnection
 from qwp.store.pages import Pages
+from qwp.store.tenant_pages import TenantPages
 
 _SCAN_STEPS = 200
 _QUEUE_KEY = re.compile(rb"(.*?)queue:.+:(?:pending|processing|failed|exhausted|delayed)", re.S)
@@ -24,6 +25,9 @@ class Inspector:
         newest_first = self._redis.settings.push_side == "left"
         for start, stop in reversed(spans) if newest_first else spans:
             yield from (entry.data for entry in pages.walk(start, stop, newest_first))
+
+    def in_tenants_lists(self, queue: str, limit: int) -> Iterator[bytes]:
+        return (entry.data for entry in TenantPages(self._redis, queue).sample(limit))
 
     def delayed(self, queue: str, limit: int) -> Iterator[tuple[bytes, float]]:
         """Entries and their scores, highest first, so that scores in milliseconds come first."""

@@ -28,6 +28,7 @@ class Entry(msgspec.Struct, gc=False):
     position: int  # how many older entries there were when it was read
     data: bytes
     score: float = 0.0  # in `delayed`
+    tenant: bytes | None = None  # whose list it is in; `position` then counts within that list
 
     @property
     def due_at(self) -> float | None:
@@ -39,6 +40,7 @@ class Window(NamedTuple):
     start: int  # the position at which reading began
     entries: list[Entry]
     length: int  # of the whole list, at the same instant
+    in_lists: int  # with `pending`: how many more jobs were in tenants' lists
 
 
 class Pages(NamedTuple):
@@ -83,10 +85,10 @@ class Pages(NamedTuple):
             "backwards": backwards,
             "length": length,
         }
-        first, data, scores, length = self.redis.run("page", request)
+        first, data, scores, length, in_lists = self.redis.run("page", request)
         positions = itertools.count(first, -1 if backwards else 1)
-        entries = map(Entry, positions, data, map(float, scores or [0] * len(data)))
-        return Window(first, list(entries), length)
+        times, tenants = map(float, scores or [0] * len(data)), itertools.repeat(self.tenant)
+        return Window(first, list(map(Entry, positions, data, times, tenants)), length, in_lists)
 
     def walk(self, start: int, stop: int, backwards: bool = False) -> Iterator[Entry]:
         """All of those entries, a page at a time.

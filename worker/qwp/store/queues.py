@@ -16,6 +16,7 @@ from qwp.store.connection import RedisConnection
 from qwp.store.pages import Entry, Pages
 from qwp.store.rotation import ACTIVE_SECONDS, FEW_QUEUES
 from qwp.store.tenancy import tenancy_of
+from qwp.store.tenant_pages import TenantPages
 
 log = logging.getLogger("qwp")
 
@@ -111,7 +112,17 @@ class Queues:
         self, queue: str, kind: Literal["pending", "delayed"], count: int
     ) -> Iterator[Entry]:
         """The `count` entries that are next to leave."""
-        return Pages(self._redis, queue, kind).walk(0, count)
+        pages = Pages(self._redis, queue, kind)
+        _, entries, _, in_lists = pages.window(0, count, count)
+        if in_lists:
+            in_turn = TenantPages(self._redis, queue).next_in_turn(count)
+            yield from in_turn
+            count -= len(in_turn)
+            # Those that we read in `pending` may have been sorted since.
+            yield from pages.walk(0, count)
+        elif entries:
+            yield from entries
+            yield from pages.walk(len(entries), count)
 
     def total(self, queue: str, counter: Literal["processed", "failed", "exhausted"]) -> int:
         return job.as_int(self._redis.call("GET", self._redis.key(f"{counter}_total", queue)), 0)

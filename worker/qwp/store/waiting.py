@@ -1,10 +1,11 @@
 """Taking jobs out of `pending` and `delayed`, in bounded batches, while the queue is in use."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 from qwp.store.connection import RedisConnection
-from qwp.store.pages import PAGE, Entry, count_within_budget
+from qwp.store.pages import PAGE, Entry, Pages, count_within_budget
+from qwp.store.pending_walk import PendingWalk
 from qwp.store.tally import Tally
 from qwp.store.tenancy import as_argument
 from qwp.store.walk import Walk
@@ -22,10 +23,29 @@ class Waiting:
     def __init__(self, redis: RedisConnection) -> None:
         self._redis = redis
 
+    def walk_pending(self, queue: str, tenants: Callable[[], list[bytes]]) -> PendingWalk:
+        return PendingWalk(Pages(self._redis, queue, "pending"), tenants)
+
     def delete_pending(
-        self, queue: str, walk: Walk, jobs: Sequence[Entry], tally: Tally
+        self, queue: str, walk: Walk | PendingWalk, jobs: Sequence[Entry], tally: Tally
     ) -> Iterator[list[Entry]]:
         """Delete these of the walk's last page. Yields those that each call has deleted."""
+        if part := walk.part if isinstance(walk, PendingWalk) else walk:
+            return self._delete_from_list(queue, part, jobs, tally)
+        return self._delete_from_short_lists(queue, jobs, tally)
+
+    def _delete_from_short_lists(
+        self, queue: str, jobs: Sequence[Entry], tally: Tally
+    ) -> Iterator[list[Entry]]:
+        while batch := _within_budget(jobs[:PAGE]):
+            bodies = [body for entry in batch for body in (entry.tenant or b"", entry.data)]
+            left = tally.run(self._redis, "delete_sorted", {"queue": queue}, bodies, len(batch))
+            jobs = jobs[len(batch) :]
+            yield _split(batch, left)[0]
+
+    def _delete_from_list(
+        self, queue: str, walk: Walk, jobs: Sequence[Entry], tally: Tally
+    ) -> Iterator[list[Entry]]:
         window, removed, missed = walk.window, list[Entry](), list[Entry]()
         by_position = {entry.position: entry.data for entry in window}
         mean_bytes = sum(len(entry.data) for entry in window) / len(window)

@@ -24,9 +24,12 @@ class Walk:
     seen, so while such a list moves at both ends, some may be passed over.
     """
 
-    def __init__(self, pages: Pages) -> None:
+    def __init__(self, pages: Pages, length: int | None = None, may_join: int = 0) -> None:
+        """`length` is the list's, if just read. `may_join` more jobs may be merged into it."""
         self._pages, self.tenant = pages, pages.tenant
-        self.total = self.length = pages.length()  # at the start, and as of the last call
+        self.total = pages.length() if length is None else length  # at the start
+        self.length, self.in_lists = self.total, 0  # as of the last call; see Window
+        self._most = 2 * (self.total + may_join) + _MOST_PUT_BACK
         self.window: list[Entry] = []  # what the last call read: its page, and the overlap
         self._page: list[Entry] = []
         self._yielded = 0
@@ -43,7 +46,7 @@ class Walk:
     def __iter__(self) -> Iterator[list[Entry]]:
         """A page may be empty, so that a caller can show progress, and stop, after every call."""
         # It goes to the list's end, unless producers are so fast that it would never get there.
-        while self._position < self.length and self._yielded < 2 * self.total + _MOST_PUT_BACK:
+        while self._position < self.length and self._yielded < self._most:
             self._page = self._next_page()
             self._yielded += len(self._page)
             yield self._page
@@ -60,7 +63,7 @@ class Walk:
 
     def _next_page(self) -> list[Entry]:
         wanted = max(self._position - self._overlap, 0)
-        start, self.window, length = self._pages.window(
+        start, self.window, length, self.in_lists = self._pages.window(
             wanted, _END_OF_ANY_LIST, _WINDOW, at_least=2, length=self.length
         )
         expected = self._position - max(self.length - length, 0) - start

@@ -30,6 +30,7 @@ class CountTask(ListingTask):
         self.subject = self.query = query
         self.selection = Selection(store, query.queue, query.kind, query.filter)
         self.counts = Counts(0, [], [], True)
+        self.by_tenant = False  # its jobs are listed tenant by tenant, not as they will run
         self.chosen, self._most_chosen = Chosen(), most_chosen
         self.change: ChangeTask | None = None  # of all its jobs; a count is good for one
 
@@ -54,6 +55,7 @@ class CountTask(ListingTask):
         self.total, jobs, rank_at = walk.total, 0, 0.0
         try:
             for page in self.selection.pages(walk):
+                self.by_tenant |= any(entry.tenant is not None for entry in page)
                 census.add(page)
                 for entry in page[: self._most_chosen - len(self.chosen)]:
                     self.chosen.add(entry.data)

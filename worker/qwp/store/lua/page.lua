@@ -14,9 +14,10 @@
 --   backwards: whether to begin at `stop` instead of `start`
 --   length: if the list is shorter than this by now, `start` moves back by as much
 -- Result: {the position of the first entry that was read, the entries, their scores in `delayed`,
---   the list's length}
+--   the list's length, and for `pending` itself how many jobs are in tenants' lists}
 
 local pending_key, processing_key, failed_key, exhausted_key, delayed_key = import('keys')
+local counters_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local TO_OLDER = import('lists')
 local open_pending = import('pending_lists')
@@ -49,4 +50,6 @@ for position = first, last, step do
   -- The next entry is likely to be as large as this one, so stop if that would not fit.
   if count == request.limit or (bytes_left < #entry and count >= request.at_least) then break end
 end
-return {first, entries, scores, length}
+local in_lists = request.kind == 'pending' and not of_tenant
+  and tonumber(redis.pcall('HGET', counters_key(queue), 'sorted'))
+return {first, entries, scores, length, math.max(in_lists or 0, 0)}
