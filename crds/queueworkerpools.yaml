@@ -294,6 +294,43 @@ spec:
                     type: boolean
                     default: true
                 description: What node autoscalers may do to the pods.
+              schedules:
+                description: Jobs to queue at set times. Changing them rolls no pod.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    cron:
+                      description: When it fires, as a cron expression.
+                      type: string
+                      maxLength: 256
+                      x-kubernetes-validations:
+                      - rule: self.matches(r'^\s*(@\w+|[^\s,]+(\s*,\s*[^\s,]+)*(\s+[^\s,]+(\s*,\s*[^\s,]+)*){4})\s*$')
+                        message: 'a cron expression needs five fields: minute, hour, day of month, month
+                          and day of week; or a name such as @daily'
+                    timeZone:
+                      description: A zone such as Europe/Lisbon.
+                      type: string
+                      maxLength: 64
+                      default: UTC
+                    queue:
+                      description: The queue that gets the job. Any pool may serve it.
+                      type: string
+                      maxLength: 256
+                      minLength: 1
+                    job:
+                      description: The name of the job's handler.
+                      type: string
+                      maxLength: 256
+                      minLength: 1
+                    payload:
+                      description: 'The job''s payload: a map or a list.'
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - cron
+                  - queue
+                  - job
+                maxItems: 1000
               dbMetrics:
                 type: object
                 properties:
@@ -347,7 +384,8 @@ spec:
                       - rule: '!(self in [''QUEUE_ENABLED'', ''QUEUE_QUEUES'', ''QUEUE_REDIS_URL'', ''QUEUE_REDIS_PASSWORD'',
                           ''QUEUE_KEY_PREFIX'', ''QUEUE_PUSH_SIDE'', ''QUEUE_JOB_TIMEOUT'', ''QUEUE_RATE_LIMIT'',
                           ''QUEUE_FORWARD_UNKNOWN_TO'', ''QUEUE_AUTO_RETRY_FAILED'', ''QUEUE_METRICS_PORT'',
-                          ''QUEUE_BURST'', ''QUEUE_POOL'', ''QUEUE_POD''])'
+                          ''QUEUE_BURST'', ''QUEUE_POOL'', ''QUEUE_POD'', ''QUEUE_TENANT_CONCURRENCY'',
+                          ''QUEUE_TENANT_RATE_LIMIT''])'
                         message: 'the operator must know this setting: use the pool''s own field, not
                           env'
                     value:
@@ -1034,6 +1072,9 @@ spec:
                       type: string
                       pattern: ^(.+?) *= *([1-9][0-9]{0,5})$
                       maxLength: 300
+                      x-kubernetes-validations:
+                      - rule: '!self.contains('','')'
+                        message: give each limit as its own item
                     maxItems: 100
                   tenantRateLimit:
                     description: The most jobs of one tenant that start in a queue, as partner=5/s.
@@ -1042,6 +1083,9 @@ spec:
                       type: string
                       pattern: ^(.+?) *= *([1-9][0-9]{0,5}) */ *([1-9][0-9]{0,3})? *(s|sec|second|m|min|minute|h|hour)$
                       maxLength: 300
+                      x-kubernetes-validations:
+                      - rule: '!self.contains('','')'
+                        message: give each limit as its own item
                     maxItems: 100
                   forwardUnknownTo:
                     description: A queue for jobs that have no handler here. Spends no attempt.
@@ -1076,6 +1120,13 @@ spec:
                     - json
                     - text
                     type: string
+                x-kubernetes-validations:
+                - rule: '!has(self.tenantConcurrency) || size(self.tenantConcurrency) == 0 || has(self.fairBy)
+                    && self.fairBy != '''''
+                  message: tenantConcurrency needs fairBy, the payload's field that names a tenant
+                - rule: '!has(self.tenantRateLimit) || size(self.tenantRateLimit) == 0 || has(self.fairBy)
+                    && self.fairBy != '''''
+                  message: tenantRateLimit needs fairBy, the payload's field that names a tenant
               failedRetry:
                 description: Requeue failed jobs automatically, with backoff.
                 type: object
@@ -1137,6 +1188,12 @@ spec:
             - rule: '!has(self.worker) || !has(self.worker.rateLimit) || ''*'' in self.queues || self.worker.rateLimit.all(limit,
                 limit.split(''='', 2)[0].trim() in self.queues)'
               message: worker.rateLimit names a queue that is not in queues
+            - rule: '!has(self.worker) || !has(self.worker.tenantConcurrency) || ''*'' in self.queues
+                || self.worker.tenantConcurrency.all(limit, limit.split(''='', 2)[0].trim() in self.queues)'
+              message: worker.tenantConcurrency names a queue that is not in queues
+            - rule: '!has(self.worker) || !has(self.worker.tenantRateLimit) || ''*'' in self.queues ||
+                self.worker.tenantRateLimit.all(limit, limit.split(''='', 2)[0].trim() in self.queues)'
+              message: worker.tenantRateLimit names a queue that is not in queues
           status:
             type: object
             properties:
@@ -1169,6 +1226,9 @@ spec:
                 type: integer
               failed:
                 description: Jobs that have used up their attempts.
+                type: integer
+              codeSchedules:
+                description: Schedules that the pool's code has declared, if any.
                 type: integer
               revision:
                 description: The pod-template-hash of the current pod template.

@@ -25,6 +25,10 @@ def window(**changes):
     return {"scaling": {"windows": [usual | changes]}}
 
 
+def schedule(**changes):
+    return {"schedules": [{"cron": "0 2 * * *", "queue": "emails", "job": "digest"} | changes]}
+
+
 @pytest.mark.parametrize(
     ("spec", "words"),
     [
@@ -47,6 +51,12 @@ def window(**changes):
         (window(start="08:00"), "needs five fields"),
         (window(end="0 8 * * *"), "start and end must differ"),
         (window(minReplicas=11), "minReplicas of every window"),
+        (schedule(cron="0 0 2 * * *"), "schedules[0].cron"),
+        ({"worker": {"tenantConcurrency": ["emails=2"]}}, "tenantConcurrency needs fairBy"),
+        (
+            {"worker": {"fairBy": "system_id", "tenantRateLimit": ["email=2/s"]}},
+            "tenantRateLimit names a queue that is not in queues",
+        ),
     ],
 )
 def test_a_mistake_is_refused(installed_operator, spec, words):
@@ -73,3 +83,9 @@ def test_scaling_gets_defaults_and_worker_settings_do_not(installed_operator):
 def test_values_are_taken_as_the_flags_take_them(installed_operator):
     worker = {"maxMemory": 0, "logLevel": "DEBUG"}
     assert apply(installed_operator, {"worker": worker} | window())["spec"]["worker"] == worker
+
+
+@pytest.mark.parametrize("cron", ["@daily", " 0 8, 12  * * mon-fri"])
+def test_a_schedule_is_taken_as_the_code_takes_it(installed_operator, cron):
+    [taken] = apply(installed_operator, schedule(cron=cron, payload=[1, {}]))["spec"]["schedules"]
+    assert (taken["payload"], taken["timeZone"]) == ([1, {}], "UTC")

@@ -33,6 +33,8 @@ CRON_RULE = (
     r"self.matches(r'^\s*\S+(\s+\S+){4}\s*$')",
     "a cron expression needs five fields: minute, hour, day of month, month and day of week",
 )
+CRON_FIELD = r"[^\s,]+(\s*,\s*[^\s,]+)*"  # a schedule may have spaces around its commas
+TENANT_LIMITS = "tenantConcurrency", "tenantRateLimit"
 # Path in the spec -> (CEL rule, message).
 RULES = {
     "": [
@@ -41,10 +43,13 @@ RULES = {
             "|| !(self.worker.forwardUnknownTo in self.queues)",
             "worker.forwardUnknownTo is one of queues: the pool would forward jobs to itself",
         ),
-        (
-            "!has(self.worker) || !has(self.worker.rateLimit) || '*' in self.queues "
-            "|| self.worker.rateLimit.all(limit, limit.split('=', 2)[0].trim() in self.queues)",
-            "worker.rateLimit names a queue that is not in queues",
+        *(
+            (
+                f"!has(self.worker) || !has(self.worker.{name}) || '*' in self.queues "
+                f"|| self.worker.{name}.all(limit, limit.split('=', 2)[0].trim() in self.queues)",
+                f"worker.{name} names a queue that is not in queues",
+            )
+            for name in ("rateLimit", *TENANT_LIMITS)
         ),
     ],
     "redis": [("has(self.url) != has(self.urlFrom)", "set exactly one of url and urlFrom")],
@@ -64,6 +69,12 @@ RULES = {
     "scaling.windows.[]": [("self.start != self.end", "a window's start and end must differ")],
     "scaling.windows.[].start": [CRON_RULE],
     "scaling.windows.[].end": [CRON_RULE],
+    "schedules.[].cron": [
+        (
+            rf"self.matches(r'^\s*(@\w+|{CRON_FIELD}(\s+{CRON_FIELD}){{4}})\s*$')",
+            f"{CRON_RULE[1]}; or a name such as @daily",
+        )
+    ],
     "queues": [
         ("size(self) == 1 || !('*' in self)", '"*" already means every queue: list no others')
     ],
@@ -71,7 +82,17 @@ RULES = {
         ("!self.contains(',')", "give each queue as its own item, without commas"),
         ("self.trim() == self", "a queue name cannot start or end with a space"),
     ],
-    "worker.rateLimit.[]": [("!self.contains(',')", "give each limit as its own item")],
+    "worker": [
+        (
+            f"!has(self.{name}) || size(self.{name}) == 0 || has(self.fairBy) && self.fairBy != ''",
+            f"{name} needs fairBy, the payload's field that names a tenant",
+        )
+        for name in TENANT_LIMITS
+    ],
+    **{
+        f"worker.{name}.[]": [("!self.contains(',')", "give each limit as its own item")]
+        for name in ("rateLimit", *TENANT_LIMITS)
+    },
     "env.[].name": [
         (
             f"!(self in {list(RESERVED_VARIABLES)})",
@@ -221,6 +242,9 @@ def spec_schema() -> Json:
     }
     for name, (place, typed) in kubernetes_types().items():
         fields[name] = {"description": fields[name]["description"], **with_pointers(typed, place)}
+    # With a type, Kubernetes would drop the payload's fields, or refuse either maps or lists.
+    schedule = fields["schedules"]["items"]["properties"]
+    schedule["payload"] = {"description": schedule["payload"]["description"], **ANY}
     for setting in DECLARATIONS:
         if setting.resource_field in (None, "queues"):
             continue
@@ -317,7 +341,7 @@ def crd() -> Json:
 def rows(schema: Json, prefix: str = "") -> Iterator[str]:
     for name, node in schema["properties"].items():
         path, text = prefix + name, node["description"].replace("*", r"\*")
-        kind = "integer or string" if INT_OR_STRING in node else node["type"]
+        kind = "integer or string" if INT_OR_STRING in node else node.get("type", "object or array")
         kind = " or ".join(f"`{value}`" for value in node.get("enum", ())) or kind
         if name in schema.get("required", ()):
             kind += ", required"
@@ -326,7 +350,7 @@ def rows(schema: Json, prefix: str = "") -> Iterator[str]:
         yield f"| `{path}` | {kind} | {text} |"
         if "properties" in node and path not in kubernetes_types():
             yield from rows(node, f"{path}.")
-        elif path == "scaling.windows":
+        elif path in ("scaling.windows", "schedules"):
             yield from rows(node["items"], f"{path}[].")
 
 

@@ -21,6 +21,8 @@ records = redis.Redis.from_url(
     socket_timeout=5,
 )
 leaked = []
+if "E2E_SCHEDULE" in os.environ and hasattr(qwp, "schedule"):
+    qwp.schedule(os.environ["E2E_SCHEDULE"], "scheduled", "work")
 
 
 def record(event, job, run):

@@ -83,7 +83,7 @@ def main(
 async def _operate(
     kube: Kube, election: Election, watched: set[str], excluded: set[str], port: int
 ) -> None:
-    manager = PoolManager(kube)
+    manager = PoolManager(kube, lambda: election.lease_uid, watched)
     REGISTRY.register(PoolCollector(election.leading, manager.metrics))
 
     def healthy() -> bool:

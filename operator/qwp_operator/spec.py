@@ -12,7 +12,8 @@ from msgspec import Meta, field
 
 from qwp.config import settings
 from qwp.cron import expression_error, is_zone
-from qwp.errors import SettingError
+from qwp.errors import InvalidScheduleError, SettingError
+from qwp.schedules import MAX_SCHEDULES, Schedule, check_together
 from qwp_operator import cron
 
 GROUP, VERSION = "qwp.dev", "v1alpha1"
@@ -26,6 +27,7 @@ RESERVED_VARIABLES = tuple(
         *("ENABLED", "QUEUES", "REDIS_URL", "REDIS_PASSWORD", "KEY_PREFIX", "PUSH_SIDE"),
         *("JOB_TIMEOUT", "RATE_LIMIT", "FORWARD_UNKNOWN_TO", "AUTO_RETRY_FAILED"),
         *("METRICS_PORT", "BURST", "POOL", "POD"),
+        *("TENANT_CONCURRENCY", "TENANT_RATE_LIMIT"),
     )
 )
 
@@ -74,6 +76,17 @@ class Window(Model, frozen=True, kw_only=True):
     end: Annotated[str, about("When it closes, as a cron expression.", max_length=256)]
     time_zone: Annotated[str, about("A zone such as Europe/Lisbon.", max_length=64)] = "UTC"
     min_replicas: Annotated[_Replicas, about("The fewest pods while it is open.")]
+
+
+class ScheduleEntry(Model, frozen=True, kw_only=True):
+    cron: Annotated[str, about("When it fires, as a cron expression.", max_length=256)]
+    time_zone: Annotated[str, about("A zone such as Europe/Lisbon.", max_length=64)] = "UTC"
+    queue: Annotated[
+        str,
+        about("The queue that gets the job. Any pool may serve it.", min_length=1, max_length=256),
+    ]
+    job: Annotated[str, about("The name of the job's handler.", min_length=1, max_length=256)]
+    payload: Annotated[Json | list[Any] | None, about("The job's payload: a map or a list.")] = None
 
 
 class Scaling(Model, frozen=True):
@@ -156,6 +169,10 @@ class Spec(Model, frozen=True, kw_only=True):
     disruption: Annotated[Disruption, about("What node autoscalers may do to the pods.")] = field(
         default_factory=Disruption
     )
+    schedules: Annotated[
+        tuple[ScheduleEntry, ...],
+        about("Jobs to queue at set times. Changing them rolls no pod.", max_length=MAX_SCHEDULES),
+    ] = ()
     db_metrics: Annotated[
         DbMetrics | None, about("Write totals to the queue_metrics table in MySQL.")
     ] = None
@@ -190,6 +207,9 @@ class Status(Model, frozen=True):
     processing: Annotated[int, about("Jobs being run, by any worker.")] | None = None
     delayed: Annotated[int, about("Jobs that wait for their time.")] | None = None
     failed: Annotated[int, about("Jobs that have used up their attempts.")] | None = None
+    code_schedules: (
+        Annotated[int, about("Schedules that the pool's code has declared, if any.")] | None
+    ) = None
     revision: Annotated[str, about("The pod-template-hash of the current pod template.")] = ""
     ready_revision: Annotated[str, about("The latest revision that has had a ready pod.")] = ""
     selector: Annotated[str, about("The label selector of the pool's pods.")] = ""
@@ -210,6 +230,7 @@ class Pool:
     """The worker settings that the user set, by name."""
     settings: settings.Settings
     """Those settings with their defaults, but without the way to Redis."""
+    schedules: tuple[Schedule, ...] = ()
 
     @property
     def key(self) -> str:
@@ -228,9 +249,8 @@ def read_pool(body: Json) -> Pool:
     _refuse_reserved_variables(spec)
     _refuse_bad_windows(spec.scaling)
     meta = body["metadata"]
-    return Pool(
-        meta["namespace"], meta["name"], meta["uid"], meta["generation"], spec, given, loaded
-    )
+    identity = meta["namespace"], meta["name"], meta["uid"], meta["generation"]
+    return Pool(*identity, spec, given, loaded, _read_schedules(spec))
 
 
 def _given_settings(spec: Json) -> Json:
@@ -243,6 +263,21 @@ def _given_settings(spec: Json) -> Json:
                 # YAML reads `maxMemory: 0` as a number.
                 given[setting.name] = str(value) if setting.kind is str else value
     return given
+
+
+def _read_schedules(spec: Spec) -> tuple[Schedule, ...]:
+    schedules = []
+    for index, one in enumerate(spec.schedules):
+        try:
+            schedules.append(
+                Schedule.parse(one.cron, one.queue, one.job, one.payload, one.time_zone)
+            )
+        except InvalidScheduleError as error:
+            raise SettingError(f"schedules[{index}]: {error}") from None
+    try:
+        return check_together(schedules)
+    except InvalidScheduleError as error:
+        raise SettingError(str(error)) from None
 
 
 def _refuse_reserved_variables(spec: Spec) -> None:

@@ -279,3 +279,34 @@ tests:
             exp_annotations:
               summary: The queue_metrics table is missing outcomes.
               description: Workers of pool shop/mail could not write all their totals. The jobs themselves are not affected.
+
+  - name: a backlog that waits only for its tenants' limits does not alert, but one short of pods does
+    interval: 1m
+    input_series:
+      - {series: 'qwp_queue_oldest_pending_seconds{namespace="shop", pool="mail", queue="limited"}', values: 0+60x20}
+      - {series: 'qwp_queue_tenant_limited_jobs{namespace="shop", pool="mail", queue="limited"}', values: 5000x20}
+      - {series: 'qwp_queue_oldest_pending_seconds{namespace="shop", pool="mail", queue="short"}', values: 0+60x20}
+      - {series: 'qwp_queue_tenant_limited_jobs{namespace="shop", pool="mail", queue="short"}', values: 0x20}
+    alert_rule_test:
+      - alertname: QwpJobsWaitingTooLong
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {namespace: shop, pool: mail, queue: short, severity: warning}
+            exp_annotations:
+              summary: Jobs are waiting too long.
+              description: The next job of queue short in pool shop/mail has waited 12m 0s.
+
+  - name: a tick that stays unfired alerts, and one that was late for a moment does not
+    interval: 1m
+    input_series:
+      - {series: 'qwp_schedule_overdue_seconds{namespace="shop", pool="mail", schedule="1a", queue="reports", job_name="nightly"}', values: 0+60x20}
+      - {series: 'qwp_schedule_overdue_seconds{namespace="shop", pool="mail", schedule="2b", queue="reports", job_name="hourly"}', values: 0x3 90 0x15}
+    alert_rule_test:
+      - {alertname: QwpScheduleOverdue, eval_time: 3m, exp_alerts: []}
+      - alertname: QwpScheduleOverdue
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {namespace: shop, pool: mail, schedule: 1a, queue: reports, job_name: nightly, severity: warning}
+            exp_annotations:
+              summary: A schedule is not firing.
+              description: Job nightly of pool shop/mail should have joined queue reports 4m 0s ago.

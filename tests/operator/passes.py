@@ -31,7 +31,7 @@ class Passes:
         self.memory, self.now, self.events = Memory(), 0, []
         self.busy, self.workers, self.status_is_writable = "", None, True
         self.strategy, self.new_replica_set = rollout.SURGE, {}
-        self.replica_sets_refused = False
+        self.replica_sets_refused, self.declared = False, None
 
     def set_pods(self, *pods, **changes):
         self.workload = replace(self.workload, pods=pods, **changes)
@@ -72,6 +72,7 @@ class Passes:
             replace(deployment, replica_sets_refused=self.replica_sets_refused),
             snapshot,
             None if snapshot else UNREACHABLE,
+            declared=self.declared,
         )
 
     def _snapshot(self, queue):

@@ -1,7 +1,15 @@
 """Builders for the operator's tests."""
 
+from qwp_operator.controller.apply import Applier
+from qwp_operator.controller.metrics import PoolMetrics
+from qwp_operator.controller.pool_schedules import PoolSchedules
+from qwp_operator.controller.redis_connector import RedisConnector
+from qwp_operator.kube.client import Kube
+from qwp_operator.kube.deployment import PoolDeployment
+from qwp_operator.kube.status_writer import StatusWriter
 from qwp_operator.policy.workload import Pod, Workload
 from qwp_operator.queues.pool_redis import PoolRedis, RedisTarget
+from qwp_operator.queues.ticker import Ticker
 from qwp_operator.spec import read_pool
 
 
@@ -22,3 +30,13 @@ def workload(*pods, replicas=None):
 
 def connect(url):
     return PoolRedis(RedisTarget(url), require_leader=lambda: None)
+
+
+def applier(url, metrics=None):
+    """With a real Redis, and no API server."""
+    kube, body = Kube(), {"metadata": {"namespace": "shop", "name": "emails", "uid": "uid"}}
+    connector = RedisConnector(kube)
+    connector.refresh(pool(redis={"url": url}), failing=False, now=0)
+    deployment = PoolDeployment(kube, "shop", "emails")
+    schedules = PoolSchedules(Ticker(), None, PoolMetrics("shop", "emails"))
+    return Applier(deployment, connector, StatusWriter(kube, body), schedules, metrics)

@@ -8,26 +8,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from qwp.protocol import WorkerInfo, WorkerState
-from qwp_operator.controller.apply import Applier
 from qwp_operator.controller.metrics import PoolMetrics
-from qwp_operator.controller.redis_connector import RedisConnector
 from qwp_operator.kube.client import ApiError, Kube
-from qwp_operator.kube.deployment import PoolDeployment
-from qwp_operator.kube.status_writer import StatusWriter
 from qwp_operator.policy.dead_workers import Death
 from qwp_operator.policy.events import Event
 from qwp_operator.spec import Status
 from tests.operator.passes import Passes
-from tests.operator.pools import pod, pool
-
-
-def applier(url, metrics=None):
-    """With a real Redis, and no API server."""
-    kube, body = Kube(), {"metadata": {"namespace": "shop", "name": "emails", "uid": "uid"}}
-    connector = RedisConnector(kube)
-    connector.refresh(pool(redis={"url": url}), failing=False, now=0)
-    deployment = PoolDeployment(kube, "shop", "emails")
-    return Applier(deployment, connector, StatusWriter(kube, body), metrics)
+from tests.operator.pools import applier, pod
 
 
 def test_refused_markers_do_not_keep_a_dead_workers_lease_alive(api_port, redis_server, store):

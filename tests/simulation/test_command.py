@@ -80,6 +80,12 @@ def test_a_pool_without_a_target_is_paid_for_through_its_scale_down_delay(figure
     assert found["pod_seconds"] == pytest.approx(10 + 1 + 100, abs=2)
 
 
+def test_tenants_limits_and_schedules_are_left_out(figures):
+    trace, limits = HEADER + "0,5\n" * 100, "{fairBy: id, tenantConcurrency: [default=1]}"
+    schedule = "{cron: '@daily', queue: q, job: j, payload: [1]}"
+    assert figures(trace, f"{{worker: {limits}, schedules: [{schedule}]}}") == figures(trace, "{}")
+
+
 def test_bounds_and_slots_are_the_pools(figures):
     spec = """{scaling: {targetWaitSeconds: 30, minReplicas: 2, maxReplicas: 3},
                worker: {processes: 2}, env: [{name: QUEUE_CONCURRENCY, value: "5"}]}"""

@@ -27,6 +27,7 @@ groups:
               <= (max by (namespace, pool) (qwp_pool_target_wait_seconds) > 300)
           )
           unless on (namespace, pool, queue) qwp_queue_paused == 1
+          unless on (namespace, pool, queue) qwp_queue_tenant_limited_jobs > 0
           unless on (namespace, pool) qwp_pool_size_reason{reason="Disabled"} == 1
         for: 5m
         labels: {severity: warning}
@@ -101,6 +102,16 @@ groups:
           description: >-
             Queue {{ $labels.queue }} in pool {{ $labels.namespace }}/{{ $labels.pool }}
             passed its length limit, and its oldest jobs were dropped.
+
+      - alert: QwpScheduleOverdue
+        expr: max by (namespace, pool, schedule, queue, job_name) (qwp_schedule_overdue_seconds) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A schedule is not firing.
+          description: >-
+            Job {{ $labels.job_name }} of pool {{ $labels.namespace }}/{{ $labels.pool }} should have
+            joined queue {{ $labels.queue }} {{ $value | humanizeDuration }} ago.
 
       - alert: QwpRedisUnreachable
         expr: max by (namespace, pool) (qwp_pool_condition{condition="RedisReachable"}) == 0

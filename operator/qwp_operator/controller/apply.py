@@ -4,8 +4,12 @@ Redis's errors are answers, which go to `follow_up`. An error of the Kubernetes 
 since what we hold may be out of date; the next pass reads everything again.
 """
 
-from qwp.errors import RedisError
+import time
+from collections.abc import Iterable
+
+from qwp.errors import InvalidScheduleError, RedisError
 from qwp_operator.controller.metrics import PoolMetrics
+from qwp_operator.controller.pool_schedules import PoolSchedules
 from qwp_operator.controller.redis_connector import RedisConnector
 from qwp_operator.kube.client import ApiError
 from qwp_operator.kube.deployment import PoolDeployment
@@ -13,10 +17,12 @@ from qwp_operator.kube.status_writer import StatusWriter
 from qwp_operator.policy.events import ROLLOUT_STARTED
 from qwp_operator.policy.follow_up import Applied, FollowUp
 from qwp_operator.policy.plan import Plan, Resize
-from qwp_operator.queues.pool_redis import redis_problem
+from qwp_operator.policy.problems import Problem
+from qwp_operator.queues.pool_redis import PoolRedis, redis_problem
 
 # Seconds. A policy that refuses our annotations must not make every pass fail, and so slow down.
 _ANNOTATE_AGAIN_AFTER = 60
+_MERGE_SECONDS = 0.5  # of one pass, which must also renew the markers
 
 
 class Applier:
@@ -25,10 +31,12 @@ class Applier:
         deployment: PoolDeployment,
         connector: RedisConnector,
         status_writer: StatusWriter,
+        schedules: PoolSchedules,
         metrics: PoolMetrics,
     ) -> None:
         self._deployment, self._connector = deployment, connector
         self._status_writer, self._metrics = status_writer, metrics
+        self._schedules = schedules
         self._annotate_from = 0.0
 
     def apply(self, plan: Plan, pool_key: str) -> Applied:
@@ -37,6 +45,7 @@ class Applier:
         redis, held, ended, problem = self._connector.redis, None, [], None
         if redis is None:
             return Applied()
+        merged: dict[str, bool] = {}
         try:
             if plan.markers is not None:
                 held = redis.set_markers(pool_key, [pod.uid for pod in plan.markers])
@@ -48,9 +57,17 @@ class Applier:
                 ended.append(worker)
             if plan.lessons:
                 redis.save_lessons(pool_key, plan.lessons)
+            merged = _merge(redis, plan.to_merge)
         except RedisError as error:
             problem = redis_problem(error)
-        return Applied(held, ended, problem)
+        try:
+            if plan.demand:  # or Redis cannot be read
+                self._schedules.apply(redis, plan.scheduling)
+        except RedisError as error:
+            problem = redis_problem(error)
+        except InvalidScheduleError as error:  # too large, together with those of the code
+            problem = Problem("InvalidSpec", str(error))
+        return Applied(held, ended, problem, merged)
 
     def apply_follow_up(self, follow_up: FollowUp) -> None:
         for event in follow_up.events:  # first, so that no failure below loses them
@@ -86,3 +103,13 @@ class Applier:
         self._deployment.resize(resize.replicas)
         self._metrics.decisions[resize.direction] += 1
         self._status_writer.record(resize.event)
+
+
+def _merge(redis: PoolRedis, queues: Iterable[str]) -> dict[str, bool]:
+    """Whether each is finished. Those that another pool's workers sort are left out."""
+    merged, until = {}, time.monotonic() + _MERGE_SECONDS
+    for queue in filter(redis.is_stranded, queues):
+        merged[queue] = not redis.merge_stranded(queue)
+        if time.monotonic() > until:
+            break
+    return merged

@@ -1,18 +1,19 @@
 """The operator's metrics: what must be known about a pool even while it has no pods."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from qwp.protocol import QueueView, WorkerState, WorkerView
+from qwp.protocol import QueueView, TenantsView, WorkerState, WorkerView
 from qwp_operator.policy.demand import served
 from qwp_operator.policy.follow_up import FollowUp
 from qwp_operator.policy.observed import Observed
 from qwp_operator.policy.plan import Plan
 from qwp_operator.policy.problems import Problem
 from qwp_operator.policy.wait.state import WaitState
+from qwp_operator.queues.pool_redis import ScheduleView
 from qwp_operator.spec import Status
 
 _MAX_QUEUES = 1000  # per pool: with ["*"], producers choose how many there are
@@ -37,9 +38,13 @@ class PoolMetrics:
     """When each queue was last seen with no job waiting, on Redis's clock."""
     oldest: Mapping[str, float] = field(default_factory=dict)
     """Each queue's longest wait, where that is known."""
+    fair: bool = False
+    held_back: Mapping[str, int] = field(default_factory=dict)
+    """By queue with tenants' limits: the jobs that wait for nothing else."""
     replicas: Mapping[str, int] = field(default_factory=dict)
     slots: Mapping[str, int] = field(default_factory=dict)
     wait: WaitState | None = None
+    schedules: Sequence[ScheduleView] = ()
     size_reason: str = ""
     rolling: bool = False
     decisions: dict[str, int] = field(default_factory=lambda: {"up": 0, "down": 0})
@@ -52,6 +57,9 @@ class PoolMetrics:
         self.queues = served(snapshot, pool.settings) if snapshot else {}
         if snapshot:
             self._update_waits(snapshot.now)
+        limited = plan.demand.limited if plan.demand else {}
+        self.fair = bool(pool.settings.fair_by)
+        self.held_back = {name: queue.only_limited for name, queue in limited.items()}
         self.size_reason, self.rolling = plan.decision.code, follow_up.rolling_out
         self.replicas = {
             "desired": status.desired_replicas,
@@ -105,6 +113,7 @@ class PoolCollector(Collector):
         yield from _queue_metrics(pools)
         yield from _pool_metrics(pools)
         yield from _wait_metrics(pools)
+        yield from _schedule_metrics(pools)
 
 
 def _gauge(name: str, about: str, *labels: str) -> GaugeMetricFamily:
@@ -120,6 +129,12 @@ def _queue_metrics(pools: Iterable[PoolMetrics]) -> Iterable[Metric]:
     about_oldest = "The longest wait of a pending or overdue job. Absent while it is unknown."
     oldest = _gauge("qwp_queue_oldest_pending_seconds", about_oldest, "queue")
     paused = _gauge("qwp_queue_paused", "1 while the queue is paused.", "queue")
+    tenants = _gauge(
+        "qwp_queue_tenants", "Tenants with waiting jobs, and those at a limit.", "queue", "state"
+    )
+    held_back = _gauge(
+        "qwp_queue_tenant_limited_jobs", "Jobs that wait only for their tenants' limits.", "queue"
+    )
     totals = {name: _counter(f"qwp_queue_{name}", text, "queue") for name, text in _TOTALS.items()}
     for pool in pools:
         for name, view in sorted(pool.queues.items())[:_MAX_QUEUES]:
@@ -131,9 +146,15 @@ def _queue_metrics(pools: Iterable[PoolMetrics]) -> Iterable[Metric]:
                 jobs.add_metric((*labels, state), getattr(view, state))
             if (wait := pool.oldest.get(name)) is not None:
                 oldest.add_metric(labels, wait)
+            if view.tenants or pool.fair:
+                counts = view.tenants or TenantsView("")
+                tenants.add_metric((*labels, "waiting"), counts.waiting)
+                tenants.add_metric((*labels, "limited"), counts.limited)
+            if name in pool.held_back:
+                held_back.add_metric(labels, pool.held_back[name])
             for total, family in totals.items():
                 family.add_metric(labels, getattr(view, f"{total}_total"))
-    return jobs, oldest, paused, *totals.values()
+    return jobs, oldest, paused, tenants, held_back, *totals.values()
 
 
 def _pool_metrics(pools: Iterable[PoolMetrics]) -> Iterable[Metric]:
@@ -182,3 +203,19 @@ def _wait_metrics(pools: Iterable[PoolMetrics]) -> Iterable[Metric]:
         if state.pod_starts.seconds:
             pod_start.add_metric(labels, state.timing.start)
     return slots, target, wait, pod_start, starts
+
+
+def _schedule_metrics(pools: Iterable[PoolMetrics]) -> Iterable[Metric]:
+    names = "schedule", "queue", "job_name"
+    overdue = _gauge(
+        "qwp_schedule_overdue_seconds", "How long a tick has been due, unfired.", *names
+    )
+    skipped = _counter(
+        "qwp_schedule_skipped_ticks", "Ticks skipped because the last job still waited.", *names
+    )
+    for pool in pools:
+        for view in pool.schedules:
+            labels = pool.namespace, pool.name, view.id, view.schedule.queue, view.schedule.job
+            overdue.add_metric(labels, view.overdue)
+            skipped.add_metric(labels, view.skipped)
+    return overdue, skipped

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from qwp.errors import RedisError, SettingError
 from qwp.protocol import Snapshot
+from qwp_operator.controller.pool_schedules import PoolSchedules
 from qwp_operator.controller.queue_overlap import QueueOverlap, ServedQueues
 from qwp_operator.controller.redis_connector import RedisConnector
 from qwp_operator.kube.client import timestamp
@@ -24,12 +25,14 @@ class Observer:
         deployment: PoolDeployment,
         connector: RedisConnector,
         status_writer: StatusWriter,
+        schedules: PoolSchedules,
         overlap: QueueOverlap,
     ) -> None:
         meta = body["metadata"]
         self._uid, self._key = meta["uid"], f"{meta['namespace']}/{meta['name']}"
         self._deployment, self._connector = deployment, connector
         self._status_writer, self._overlap = status_writer, overlap
+        self._schedules = schedules
         self._generation = 0
         self._pool: Pool | None = None
         self._invalid_spec: Problem | None = None
@@ -61,6 +64,7 @@ class Observer:
         reachable = status.condition("RedisReachable")
         self._connector.refresh(pool, bool(reachable and reachable.status == "False"), now)
         snapshot, unreadable = self._snapshot(pool, now)
+        redis = self._connector.redis if snapshot else None
         return Observed(
             pool=pool,
             status=status,
@@ -68,6 +72,7 @@ class Observer:
             deployment=deployment.view,
             snapshot=snapshot,
             lessons=self._lessons or "",
+            declared=self._schedules.read(redis, bool(changed), now) if redis else None,
             redis_problem=unreadable,
             invalid_spec=self._invalid_spec,
             secrets=self._connector.secrets,
@@ -76,6 +81,7 @@ class Observer:
 
     def close(self) -> None:
         self._overlap.register(self._key, None)
+        self._schedules.close()
         self._connector.close()
 
     def _snapshot(self, pool: Pool, now: float) -> tuple[Snapshot | None, Problem | None]:

@@ -2,22 +2,29 @@
 
 import logging
 import threading
+from collections.abc import Callable, Collection
 
 from qwp_operator.controller.metrics import PoolMetrics
 from qwp_operator.controller.pool_loop import PoolLoop
 from qwp_operator.controller.queue_overlap import QueueOverlap
 from qwp_operator.controller.reconcile import Shared
+from qwp_operator.controller.sweeper import Scope, Sweeper
 from qwp_operator.kube.client import Kube
 from qwp_operator.kube.watches import PoolKey, PoolVersion
 from qwp_operator.queues.idle_poller import IdlePoller
+from qwp_operator.queues.ticker import Ticker
 from qwp_operator.spec import PLURAL
 
 log = logging.getLogger(__name__)
 
 
 class PoolManager:
-    def __init__(self, kube: Kube) -> None:
-        self._kube = kube
+    """`lease_uid` is asked for once this replica leads. No `namespaces` means all of them."""
+
+    def __init__(
+        self, kube: Kube, lease_uid: Callable[[], str] = str, namespaces: Collection[str] = ()
+    ) -> None:
+        self._kube, self._lease_uid, self._namespaces = kube, lease_uid, namespaces
         self._lock = threading.Lock()
         self._versions: dict[PoolKey, PoolVersion] = {}
         self._loops: dict[PoolKey, PoolLoop] = {}
@@ -44,10 +51,11 @@ class PoolManager:
         with self._lock:
             if leading and not self._shared:
                 log.info("This replica is now the leader")
-                self._shared = shared = Shared(self._kube, IdlePoller(), QueueOverlap())
+                self._shared = shared = self._share()
                 self._loops = {key: PoolLoop(shared, *key) for key in self._versions}
             elif self._shared and not leading:
                 log.info("This replica is no longer the leader")
+                self._shared.sweeper.stop()
                 self._shared = None
                 for loop in self._loops.values():
                     loop.stop()
@@ -59,3 +67,12 @@ class PoolManager:
     def metrics(self) -> list[PoolMetrics]:
         reconcilers = [loop.reconciler for loop in list(self._loops.values())]
         return [reconciler.metrics for reconciler in reconcilers if reconciler]
+
+    def _share(self) -> Shared:
+        scope = Scope(self._lease_uid(), self._namespaces, self._pool_exists)
+        sweeper = Sweeper(scope, self._kube.require_leader)
+        return Shared(self._kube, IdlePoller(), QueueOverlap(), Ticker(), sweeper)
+
+    def _pool_exists(self, namespace: str, name: str) -> bool:
+        body = self._kube.get(PLURAL, namespace, name)
+        return body is not None and "deletionTimestamp" not in body["metadata"]

@@ -7,8 +7,10 @@ from typing import NamedTuple
 from qwp_operator.controller.apply import Applier
 from qwp_operator.controller.metrics import PoolMetrics
 from qwp_operator.controller.observe import Observer
+from qwp_operator.controller.pool_schedules import PoolSchedules
 from qwp_operator.controller.queue_overlap import QueueOverlap
 from qwp_operator.controller.redis_connector import RedisConnector
+from qwp_operator.controller.sweeper import Sweeper
 from qwp_operator.kube.client import Kube
 from qwp_operator.kube.deployment import PoolDeployment
 from qwp_operator.kube.status_writer import StatusWriter
@@ -19,6 +21,7 @@ from qwp_operator.policy.observed import Observed, Unmanaged
 from qwp_operator.policy.plan import plan
 from qwp_operator.policy.publication import throttled_warnings
 from qwp_operator.queues.idle_poller import IdlePoller, IdlePool
+from qwp_operator.queues.ticker import Ticker
 from qwp_operator.spec import Json
 
 
@@ -28,6 +31,8 @@ class Shared(NamedTuple):
     kube: Kube
     poller: IdlePoller
     overlap: QueueOverlap
+    ticker: Ticker
+    sweeper: Sweeper
 
 
 class Reconciler:
@@ -39,7 +44,8 @@ class Reconciler:
         self._deployment = PoolDeployment(shared.kube, meta["namespace"], meta["name"])
         self._connector = RedisConnector(shared.kube)
         self._status_writer = StatusWriter(shared.kube, body)
-        clients = self._deployment, self._connector, self._status_writer
+        schedules = PoolSchedules(shared.ticker, shared.sweeper, self.metrics)
+        clients = self._deployment, self._connector, self._status_writer, schedules
         self._observer = Observer(body, *clients, shared.overlap)
         self._applier = Applier(*clients, self.metrics)
         self._memory = Memory()

@@ -35,6 +35,7 @@ class Election:
         self._seen_at = 0.0
         self.last_round = time.monotonic()
         self.reached_api = False
+        self.lease_uid = ""
 
     def leading(self) -> bool:
         return time.monotonic() < self._held_until
@@ -82,7 +83,8 @@ class Election:
             self._kube.replace("leases", self._namespace, self._name, lease | {"spec": ours})
         else:
             body = {"metadata": {"name": self._name}, "spec": ours}
-            self._kube.create("leases", self._namespace, body)
+            lease = self._kube.create("leases", self._namespace, body)
+        self.lease_uid = lease["metadata"]["uid"]
         self._held_until = began + _DEADLINE
 
     def _release(self) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from qwp.config.settings import Settings
 from qwp.protocol import QueueView, Snapshot, WorkerView
+from qwp_operator.policy.tenants import LimitedQueue
 from qwp_operator.policy.workload import Pod
 
 
@@ -21,6 +22,18 @@ class Demand:
     """The pool's workers have reserved or settled a job since the last snapshot."""
     paused: bool = False
     rate_limited: bool = False
+    limited: Mapping[str, LimitedQueue] = field(default_factory=dict)
+    """Queues with limits for each tenant. Only their jobs that wait for a pod are `runnable`."""
+
+    @property
+    def held_back(self) -> int:
+        """Jobs that wait only for their tenants' limits."""
+        return sum(queue.only_limited for queue in self.limited.values())
+
+    @property
+    def has_tenants_jobs(self) -> bool:
+        """It takes a worker to sort them, to start them in their turn, and to free leaked slots."""
+        return any(one.startable or one.held_back or one.unsorted for one in self.limited.values())
 
 
 @dataclass(frozen=True)

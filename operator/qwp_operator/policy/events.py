@@ -38,6 +38,14 @@ def markers_set(workload: Workload, newly_marked: Collection[Pod], recreating: b
     return [Event("RestartMarkerSet", message)] if old else []
 
 
+def tenants_merged(queue: str) -> Event:
+    message = (
+        f"No worker of queue {queue} takes turns by tenant, "
+        "so its jobs went from the tenants' lists back to pending."
+    )
+    return Event("TenantsMerged", message)
+
+
 def room_made(leaving: Collection[Pod]) -> Event:
     names = ", ".join(pod.name for pod in leaving)
     return Event("RoomMade", f"There is no room for a new pod, so old ones go first: {names}")

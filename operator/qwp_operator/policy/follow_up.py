@@ -38,6 +38,8 @@ class Applied:
     """The jobs of each marked pod, by uid. None if the markers were not set."""
     leases_ended: Collection[str] = ()
     redis_problem: Problem | None = None
+    merged: Mapping[str, bool] = field(default_factory=dict)
+    """Queues whose tenants' lists were being folded back, and whether that is finished."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ def follow_up(observed: Observed, plan: Plan, applied: Applied, now: float) -> F
     pause = next_pass(observed.pool, plan.demand, bool(workload.pods or size), unfinished)
     if size > plan.decision.replicas and any(removed.deletion_costs.values()):
         pause = pause._replace(seconds=SOONEST_SECONDS)  # the shrink waits only to read them back
+    if not all(applied.merged.values()):
+        pause = pause._replace(seconds=SOONEST_SECONDS)
     shrink = Resize(workload.replicas, size, plan.decision.reason)
     return FollowUp(
         memory=memory,
@@ -89,7 +93,7 @@ def follow_up(observed: Observed, plan: Plan, applied: Applied, now: float) -> F
         rolling_out=rolling,
         deletion_costs=removed.deletion_costs,
         shrink=shrink if size < workload.replicas else None,
-        events=(*marker_events, *death_events, *oom_events),
+        events=(*marker_events, *death_events, *oom_events, *_merge_events(observed, applied)),
         replica_sets=removed.replica_sets,
         replica_sets_event=removed.event,
         annotations=plan.annotations,
@@ -153,6 +157,13 @@ def _after_oom_kills(
     return replace(memory, oom_kills=announced, publication_history=history), warnings
 
 
+def _merge_events(observed: Observed, applied: Applied) -> list[Event]:
+    """A merge that only frees slots is not worth an Event."""
+    views = observed.snapshot.queues if observed.snapshot else {}
+    found = ((name, views[name].tenants) for name, done in applied.merged.items() if done)
+    return [events.tenants_merged(name) for name, tenants in found if tenants and tenants.jobs]
+
+
 def _finishing(observed: Observed, plan: Plan) -> int:
     held = plan.held or {}
     return sum(bool(held.get(pod.uid)) for pod in (*plan.leaving, *observed.workload.draining))
@@ -178,4 +189,6 @@ def _findings(
         secrets=observed.secrets.values,
         course=plan.course,
         finishing=_finishing(observed, plan),
+        held_back=plan.demand.held_back if plan.demand else 0,
+        code_schedules=plan.scheduling.in_code,
     )

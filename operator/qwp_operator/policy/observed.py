@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from qwp.protocol import Snapshot
+from qwp.schedules.declarations import Declared
 from qwp_operator.policy.problems import Problem
 from qwp_operator.policy.workload import Workload
 from qwp_operator.spec import Json, Pool, Status
@@ -66,6 +67,8 @@ class Observed:
     redis_problem: Problem | None = None
     lessons: str = ""
     """What an earlier leader learnt for sizing the pool, as it was saved in Redis."""
+    declared: Declared | None = None
+    """The pool's schedules, as Redis had them within the last few seconds. None if unknown."""
     invalid_spec: Problem | None = None
     """What is wrong with the latest edit. `pool` is then the last spec that was good."""
     secrets: SecretsView = field(default_factory=SecretsView)

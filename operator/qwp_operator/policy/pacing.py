@@ -19,7 +19,7 @@ class NextPass(NamedTuple):
 
 def next_pass(pool: Pool, demand: Demand | None, has_pods: bool, unfinished: bool) -> NextPass:
     """`unfinished` means that something is left to write: the Deployment, or the status."""
-    if demand is None or demand.runnable:
+    if demand is None or demand.runnable or demand.has_tenants_jobs:
         return NextPass(_ACTIVE_SECONDS)
     if not pool.settings.queues:  # the poller cannot discover queues, so this pool polls for itself
         return NextPass(_ACTIVE_SECONDS if has_pods else IDLE_POLL_SECONDS)

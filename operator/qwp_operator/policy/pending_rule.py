@@ -42,11 +42,16 @@ def size_for(scaling: Scaling, demand: Demand, current: int) -> Size:
         pods = count(for_backlog, "pod")
         return Size(for_backlog, code, f"{jobs} {need} {pods} at {target} per pod")
     if busy:
-        return Size(busy, "Busy", f"The running jobs take {count(busy, 'pod')}")
-    return KEEPING_UP if demand.active else without_work(demand)
+        code = "TenantLimited" if demand.held_back else "Busy"
+        return Size(busy, code, f"The running jobs take {count(busy, 'pod')}")
+    return KEEPING_UP if demand.active and not demand.held_back else without_work(demand)
 
 
 def without_work(demand: Demand) -> Size:
+    if demand.held_back:
+        return Size(1, "TenantLimited", "One pod starts jobs as their tenants' limits allow")
+    if demand.has_tenants_jobs:
+        return Size(1, "Sorting", "One pod finds out which jobs their tenants' limits let start")
     if demand.paused:
         return Size(0, "Paused", "The only waiting jobs are in paused queues")
     return Size(0, "Idle", "No job is runnable")

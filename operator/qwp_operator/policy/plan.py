@@ -17,7 +17,9 @@ from qwp_operator.policy import (
     rollout,
     room,
     rules,
+    schedules,
     status,
+    tenants,
     windows,
 )
 from qwp_operator.policy.dead_workers import Death
@@ -26,6 +28,7 @@ from qwp_operator.policy.events import Event
 from qwp_operator.policy.memory import Memory
 from qwp_operator.policy.observed import Observed
 from qwp_operator.policy.rollout import Course
+from qwp_operator.policy.schedules import SchedulePlan
 from qwp_operator.policy.sizing import Decision, SizingInput, decide
 from qwp_operator.policy.workload import Pod, Workload
 
@@ -65,6 +68,9 @@ class Plan:
     """The jobs of each pod in the snapshot, by uid. None while Redis cannot be read."""
     annotations: Mapping[str, disruption.Patch] = field(default_factory=dict)
     """By pod name."""
+    scheduling: SchedulePlan = field(default_factory=SchedulePlan)
+    to_merge: Sequence[str] = ()
+    """Queues whose tenants' lists the pool's workers cannot see."""
 
 
 def plan(observed: Observed, memory: Memory, now: float) -> Plan:
@@ -73,6 +79,8 @@ def plan(observed: Observed, memory: Memory, now: float) -> Plan:
         return planned
     if observed.deployment.body:
         planned = _with_markers(planned, observed)
+    if stranded := tenants.stranded(observed):
+        planned = replace(planned, to_merge=stranded)
     return _with_leases_to_end(planned, observed, observed.snapshot)
 
 
@@ -89,6 +97,7 @@ def _with_size(observed: Observed, memory: Memory, now: float) -> Plan:
     proven = status.ready_revision(workload, observed.status.ready_revision)
     pods, rolling = sized_pods(workload, course) or (), bool(workload.old)
     stuck = [pod.problem for pod in pods if pod.stuck]
+    scheduling = schedules.plan(observed)
     sizing = SizingInput(
         replicas=workload.replicas,
         need=work.need,
@@ -99,6 +108,7 @@ def _with_size(observed: Observed, memory: Memory, now: float) -> Plan:
         # Where one pod finds no node, neither would another.
         stuck=sum(not (problem and problem.reason == "Unschedulable") for problem in stuck),
         failing=course == "falling back" or bool(stuck),
+        declaring=scheduling.needs_pod,
     )
     decision = decide(pool.spec, sizing, memory.size_history, now)
     grow = None
@@ -106,7 +116,16 @@ def _with_size(observed: Observed, memory: Memory, now: float) -> Plan:
         grow = Resize(workload.replicas, decision.replicas, decision.reason)
     memory = replace(memory, rule_history=work.history, size_history=decision.history)
     held = demand.jobs_by_pod(observed.snapshot.workers.values()) if observed.snapshot else None
-    return Plan(decision, work.demand, memory, grow, lessons=work.lessons, course=course, held=held)
+    return Plan(
+        decision,
+        work.demand,
+        memory,
+        grow,
+        lessons=work.lessons,
+        course=course,
+        held=held,
+        scheduling=scheduling,
+    )
 
 
 def _growth_waits(observed: Observed, course: Course) -> bool:

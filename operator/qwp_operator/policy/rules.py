@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from qwp.protocol import Snapshot
-from qwp_operator.policy import demand, pending_rule, usage
+from qwp_operator.policy import demand, pending_rule, tenants, usage
 from qwp_operator.policy.demand import Demand, DemandHistory
 from qwp_operator.policy.durations import Durations
 from qwp_operator.policy.need import Need
@@ -59,9 +59,17 @@ def assess(observed: Observed, history: RuleHistory, now: float) -> Assessment:
         return pending_rule.worth_of_due(jobs, durations, slots, scaling)
 
     pods = observed.workload.active
+    limited = tenants.limited_queues(observed, history.usage_seen)
+    if scaling.target_wait_seconds:
+        snapshot = tenants.for_target_wait(snapshot, limited)
+    else:
+        per_pod = scaling.target_pending_per_replica
+        snapshot = tenants.for_pending_length(snapshot, limited, slots, per_pod)
     work, demand_seen = demand.measure(
         snapshot, pool.settings, pods, history.demand_seen, now, worth_of_due
     )
+    if limited:
+        observed, work = replace(observed, snapshot=snapshot), replace(work, limited=limited)
     backlogged = history.demand_seen.backlogged and demand_seen.backlogged
     progress, usage_seen = usage.track(history.usage_seen, snapshot.workers, backlogged)
     size = pending_rule.size_for(scaling, work, observed.workload.replicas)
@@ -69,7 +77,7 @@ def assess(observed: Observed, history: RuleHistory, now: float) -> Assessment:
     if history.wait is None or not scaling.target_wait_seconds:
         return Assessment(RuleHistory(demand_seen, usage_seen), work, need)
 
-    wait = state.advance(history.wait, observed, work, usage_seen, progress, now)
+    wait = state.advance(history.wait, observed, work, demand_seen, usage_seen, progress, now)
     any_silent, silent_revision = _silence(observed, snapshot, history.silent_revision)
     if any_silent:
         reason = f"{size.reason} (the workers are too old for targetWaitSeconds)"

@@ -25,6 +25,8 @@ class SizingInput:
     """Stuck pods in whose place another might start."""
     failing: bool = False
     """The current revision is getting nowhere, so there is no end of a rollout to wait for."""
+    declaring: bool = False
+    """Redis's record of the schedules in the pool's code is missing or out of date."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ def decide(spec: Spec, given: SizingInput, history: SizeHistory, now: float) -> 
         *_with_replacements(size, given),
         Size(peaks[0][1], "ScaleDownDelay", f"This size was needed within the last {delay} s"),
         Size(int(given.unproven), "NewRevision", "One pod is trying out the new revision"),
+        Size(int(given.declaring), "Declaring", "One pod is declaring the code's schedules anew"),
         Size(
             current if (given.rolling or given.unproven) and not given.failing else 0,
             "RollingOut",

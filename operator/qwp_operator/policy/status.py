@@ -45,6 +45,9 @@ class Findings:
     course: Course = "usual"
     finishing: int = 0
     """Pods that are on their way out, and still hold jobs."""
+    held_back: int = 0
+    """Jobs that wait only for their tenants' limits."""
+    code_schedules: int = 0
 
 
 def ready_revision(workload: Workload, before: str) -> str:
@@ -91,6 +94,7 @@ def build(found: Findings, before: Status, now: str) -> Status:
         updated_replicas=len(workload.new),
         desired_replicas=decision.replicas,
         reason=_reason(found),
+        code_schedules=found.code_schedules or None,
         revision=workload.revision or before.revision,
         ready_revision=proven,
         selector=manifests.selector_text(manifests.selector(found.pool.name)),
@@ -118,12 +122,16 @@ def unmanaged(problem: Problem, generation: int, before: Status, now: str) -> St
 
 
 def _reason(found: Findings) -> str:
+    reason = found.decision.reason
+    if found.held_back and found.decision.replicas:
+        jobs = count(found.held_back, "job")
+        reason += f" Tenants' limits hold back {jobs}, which more pods would not start sooner."
     if not found.finishing:
-        return found.decision.reason
+        return reason
     rest = "is finishing its jobs before it goes"
     if found.finishing > 1:
         rest = "are finishing their jobs before they go"
-    return f"{found.decision.reason} {count(found.finishing, 'pod')} {rest}."
+    return f"{reason} {count(found.finishing, 'pod')} {rest}."
 
 
 def _pod_problem(found: Findings) -> Problem | None:

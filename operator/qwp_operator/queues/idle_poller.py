@@ -4,14 +4,14 @@ Two hundred idle pools that each read Redis four times a second would cost most 
 that reach the same Redis in the same way share one read, and are woken when their queues change.
 """
 
-import threading
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from qwp.errors import RedisError
 from qwp.protocol import QueueView
 from qwp_operator.policy.pacing import IDLE_POLL_SECONDS
+from qwp_operator.queues.pool_groups import PoolGroups
 from qwp_operator.queues.pool_redis import PoolRedis
 
 _QUEUES_PER_CALL = 50  # keeps each script to about a millisecond of Redis's time
@@ -26,46 +26,19 @@ class IdlePool(NamedTuple):
     wake: Callable[[], None]
 
 
-class IdlePoller:
-    """One thread for each Redis, so that one that hangs delays no other."""
-
+class IdlePoller(PoolGroups[IdlePool]):
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._groups: dict[Hashable, dict[object, IdlePool]] = {}
-        self._group_of: dict[object, Hashable] = {}
+        super().__init__("idle-poller", _run)
 
     def watch(self, owner: object, pool: IdlePool) -> None:
-        group = pool.redis.target, pool.due_within
-        with self._lock:
-            self._forget(owner)
-            if group not in self._groups:
-                threading.Thread(
-                    target=self._run, args=(group,), name="idle-poller", daemon=True
-                ).start()
-                self._groups[group] = {}
-            self._groups[group][owner], self._group_of[owner] = pool, group
+        self.join(owner, (pool.redis.target, pool.due_within), pool)
 
-    def forget(self, owner: object) -> None:
-        with self._lock:
-            self._forget(owner)
 
-    def _forget(self, owner: object) -> None:
-        self._groups.get(self._group_of.pop(owner, None), {}).pop(owner, None)
-
-    def _run(self, group: Hashable) -> None:
-        try:
-            while True:
-                time.sleep(IDLE_POLL_SECONDS)
-                with self._lock:
-                    pools = list(self._groups[group].values())
-                    if not pools:
-                        del self._groups[group]
-                        return
-                _poll(pools)
-        except BaseException:
-            with self._lock:
-                del self._groups[group]  # the next pool to ask starts another thread
-            raise
+def _run(rounds: Iterator[list[IdlePool]]) -> None:
+    time.sleep(IDLE_POLL_SECONDS)
+    for pools in rounds:
+        _poll(pools)
+        time.sleep(IDLE_POLL_SECONDS)
 
 
 def _poll(pools: list[IdlePool]) -> None:

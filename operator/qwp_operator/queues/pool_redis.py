@@ -7,8 +7,11 @@ from pathlib import Path
 
 from qwp.config import settings
 from qwp.errors import RedisAuthError, RedisError, RedisUnavailableError, SettingError
-from qwp.protocol import DeathCause, Snapshot
+from qwp.protocol import DeathCause, Snapshot, WorkerView
+from qwp.schedules import Schedule
+from qwp.schedules.declarations import Declared
 from qwp.store import Store, address
+from qwp.store.schedules import ScheduleView as ScheduleView
 from qwp_operator.policy.manifests import TLS_SETTINGS
 from qwp_operator.policy.problems import Problem
 from qwp_operator.queues.host_names import canonical
@@ -64,6 +67,10 @@ class PoolRedis:
     def snapshot(self, queues: Sequence[str], due_within: float, pool_key: str) -> Snapshot:
         return self._store.snapshot(queues, due_within, pool_key)
 
+    def list_workers(self, pool_key: str) -> Collection[WorkerView]:
+        # A snapshot of no queue would be one of every queue, so this names one that cannot exist.
+        return self._store.snapshot([""], pool=pool_key).workers.values()
+
     def read_lessons(self, pool_key: str) -> str:
         return self._store.read_lessons(pool_key)
 
@@ -80,6 +87,43 @@ class PoolRedis:
 
     def end_lease(self, worker: str, cause: DeathCause = "") -> None:
         self._for_writing().workers.expire(worker, cause)
+
+    def is_stranded(self, queue: str) -> bool:
+        """Unlike a pool's own snapshot, this counts every worker on the Redis."""
+        return self._store.snapshot([queue]).is_stranded(queue)
+
+    def merge_stranded(self, queue: str) -> bool:
+        """Fold tenants' lists back into `pending`, for a moment. True if more is left."""
+        return self._for_writing().tenants.merge_stranded(queue)
+
+    def read_declared(self, pool_key: str) -> Declared:
+        return self._store.schedules.declared(pool_key)
+
+    def declare_spec(self, pool_key: str, schedules: Sequence[Schedule]) -> None:
+        self._for_writing().schedules.declare_spec(pool_key, schedules)
+
+    def remove_code(self, pool_key: str) -> None:
+        self._for_writing().schedules.remove_code(pool_key)
+
+    def remove_schedules(self, pool_key: str) -> None:
+        self._for_writing().schedules.remove(pool_key)
+
+    def fire_due(self) -> float | None:
+        """Returns the seconds until the next tick, if there is a schedule."""
+        return self._for_writing().schedules.fire_due()
+
+    def list_schedules(self) -> list[ScheduleView]:
+        return self._store.schedules.all().schedules
+
+    def schedule_owners(self) -> list[str]:
+        return self._store.schedules.owners()
+
+    def read_claim(self, pool_key: str) -> str:
+        """See controller/sweeper.py. It is kept as lessons are, and so expires once unused."""
+        return self.read_lessons(f"{pool_key}/claim")
+
+    def save_claim(self, pool_key: str, claim: str) -> None:
+        self.save_lessons(f"{pool_key}/claim", claim)
 
     def close(self) -> None:
         self._store.close()

@@ -78,7 +78,8 @@ def read_pool_file(path: Path) -> Pool:
     if not spec.enabled or (scaling.max_replicas if spec.replicas is None else spec.replicas) == 0:
         raise SettingError("the pool is disabled or may have no pods, so no job would ever start")
     variables = {one.name: str(one.value) for one in env if one.value is not None}
-    return replace(pool, settings=settings.load(pool.given, environ=variables))
+    no_tenants = {"tenant_concurrency": (), "tenant_rate_limit": ()}  # a trace names none
+    return replace(pool, settings=settings.load(pool.given | no_tenants, environ=variables))
 
 
 def _items(document: Json) -> list[Json]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from qwp_operator.policy.wait.timing import Timing
 
-_LEFT_TO_QUEUE = 0.25  # this much of a pod's work may be left over, to wait for a quieter moment
+LEFT_TO_QUEUE = 0.25  # this much of a pod's work may be left over, to wait for a quieter moment
 _SOON_AFTER = 120.0  # seconds: a pod that is needed again so soon was given up too early
 _REGRET_FADES = 600.0
 _TOLERABLE_REGRET = 8.0  # pods
@@ -73,4 +73,4 @@ def track(before: Holding, use: Use, timing: Timing, elapsed: float, now: float)
 
 
 def _pods_for(slots: float, use: Use) -> int:
-    return math.ceil(slots / use.slots_per_pod - _LEFT_TO_QUEUE)
+    return math.ceil(slots / use.slots_per_pod - LEFT_TO_QUEUE)

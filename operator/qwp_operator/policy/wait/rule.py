@@ -38,7 +38,8 @@ def _size(state: WaitState, timing: Timing, demand: Demand, now: float) -> Size:
             f"{_seconds(timing.start)} to start and the target is {_seconds(timing.target)}"
         )
         sizes.append(Size(warm, "KeepingWarm", reason))
-    return max(sizes, key=lambda size: size.replicas)
+    size = max(sizes, key=lambda size: size.replicas)
+    return size._replace(code="TenantLimited") if size.code == "Busy" and demand.held_back else size
 
 
 def _for_waiting_jobs(state: WaitState, timing: Timing, demand: Demand) -> Size:
@@ -47,6 +48,9 @@ def _for_waiting_jobs(state: WaitState, timing: Timing, demand: Demand) -> Size:
         reason = f"One pod is finding out how long jobs take, with {demand.runnable:,} runnable"
         return Size(state.needed, "TargetWait", reason)
     each, pods = _seconds(work.length.mean), _pods(state.needed, state)
+    if state.filling:
+        reason = f"Tenants with long backlogs are under their limits, and can fill {pods}"
+        return Size(state.needed, "TargetWait", reason)
     rate = f"{sum(queue.rate for queue in work.queues.values()):,.3g} jobs a second"
     jobs = round(sum(queue.jobs for queue in work.queues.values()))
     if state.lines.held_back and not state.lines.any_wait_for_a_pod:

@@ -5,10 +5,19 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from qwp.protocol import QueueView, Snapshot, WorkerState, WorkerView
-from qwp_operator.policy.demand import Demand, served
+from qwp_operator.policy.demand import Demand, DemandHistory, served
 from qwp_operator.policy.observed import Observed
 from qwp_operator.policy.usage import Progress, UsageHistory
-from qwp_operator.policy.wait import backlog, growth, holding, pace, saturation, start_up, warmth
+from qwp_operator.policy.wait import (
+    backlog,
+    filling,
+    growth,
+    holding,
+    pace,
+    saturation,
+    start_up,
+    warmth,
+)
 from qwp_operator.policy.wait.arrivals import Starts
 from qwp_operator.policy.wait.backlog import Lines, Look
 from qwp_operator.policy.wait.growth import Capacity, Work
@@ -40,6 +49,8 @@ class WaitState:
     timing: Timing | None = None
     work: Work | None = None
     needed: int = 0
+    filling: bool = False
+    """`needed` is what tenants could fill, and not what a deadline calls for."""
     working_pods: int = 0
     running: int = 0
     longest_wait: float = 0.0
@@ -54,6 +65,7 @@ def advance(
     state: WaitState,
     observed: Observed,
     demand: Demand,
+    demand_seen: DemandHistory,
     usage: UsageHistory,
     progress: Progress,
     now: float,
@@ -61,6 +73,9 @@ def advance(
     pool, workload, snapshot = observed.pool, observed.workload, observed.snapshot
     assert snapshot and pool.spec.scaling.target_wait_seconds
     settings, views = pool.settings, served(snapshot, pool.settings)
+    for name, queue in demand.limited.items():
+        if queue.only_limited:  # as under a pause, its jobs are neither waiting nor late
+            del views[name]
     workers = _working(observed, snapshot)
     running = sum(worker.held for worker in workers.values())
     elapsed = 0.0 if state.looked_at is None else now - state.looked_at
@@ -77,9 +92,12 @@ def advance(
     lines, job_starts = backlog.track(state.lines, views, settings, look)
     recent_runs = pace.recent_runs(state.recent_runs, progress, elapsed, max(timing.target / 6, 2))
     queues = backlog.waiting(lines, views, settings, look)
+    # Where jobs are held back, those that become startable only take the place of those that end.
+    paced = {name for name, queue in demand.limited.items() if queue.held_back} & queues.keys()
+    queues |= {name: queues[name]._replace(rate=0) for name in paced}
     work = growth.describe(queues, usage, recent_runs, workers.values())
 
-    needed = int(demand.runnable > 0)
+    needed, to_fill = int(demand.runnable > 0), 0
     if work:
         starting = [
             pod_starts.left(pod.uid, now, timing.start)
@@ -89,6 +107,9 @@ def advance(
         capacity = Capacity(slots, workers.values(), starting, _busy_elsewhere(snapshot, views))
         fair = settings.queue_order == "fair"
         needed = max(growth.pods_needed(work, capacity, timing, fair, now), needed)
+        if not is_free:  # or something else holds the jobs back, such as the queue's rate limit
+            since = demand_seen.waiting_since
+            to_fill = filling.pods_to_fill(demand, since, usage, capacity, timing, now)
 
     found = replace(
         state,
@@ -102,7 +123,8 @@ def advance(
         lines=lines,
         timing=timing,
         work=work,
-        needed=needed,
+        needed=max(needed, to_fill),
+        filling=to_fill > needed,
         working_pods=len(workers),
         running=running,
         longest_wait=backlog.longest_wait(lines, now),
@@ -112,7 +134,7 @@ def advance(
     return replace(
         found,
         held=_holding(found, observed, progress, waiting, look),
-        warm_peaks=_warm_peaks(found, queues, usage, look),
+        warm_peaks=_warm_peaks(found, queues.keys() - paced, usage, look),
     )
 
 
