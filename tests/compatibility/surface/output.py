@@ -5,15 +5,21 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
+from tests.compatibility.surface import scenes
+
 JOBS = Path(__file__).parents[1] / "jobs.py"
 TRACE, POOL = Path(__file__).with_name("trace.csv"), Path(__file__).with_name("pool.yaml")
 QUEUE = "orders"  # the one that running.busy_worker serves
 WAITING = "unserved"  # it has a pending and a delayed job, whose ids start with "probe"
+IN_SCENES = f"--key-prefix={scenes.PREFIX}"
+SCENES = {"qwp tenants": scenes.tenants, "qwp schedules": scenes.schedules}
 # Each command that has --json, with the arguments for each shape that it prints.
 JSON_COMMANDS = {
     "qwp doctor": [[f"--handlers={JOBS}", f"--queues={QUEUE}"]],
     "qwp stats": [[]],
     "qwp workers": [[]],
+    "qwp tenants": [[queue, IN_SCENES] for queue in ("limited", "free", "plain")],
+    "qwp schedules": [[IN_SCENES], ["--run", "nightly", IN_SCENES]],
     "qwp job": [["probe"]],
     "qwp pending list": [[WAITING], [WAITING, "--group"]],
     "qwp pending delete": [[WAITING, "--dry-run"]],
@@ -36,9 +42,13 @@ def json_keys(programs, commands):
     assert not uncovered, f"{uncovered} has --json: add it to JSON_COMMANDS in {__file__}"
     for command in commands:
         program, *words = command.split()
+        if command in SCENES:
+            SCENES[command]()
         for arguments in JSON_COMMANDS[command]:
             printed = json.loads(_run(programs[program], *words, *arguments, "--json"))
-            name = f"{command} --group" if "--group" in arguments else command
+            name = " ".join(
+                [command, *(flag for flag in ("--group", "--run") if flag in arguments)]
+            )
             yield from (f"{name} --json {line}" for line in _shape("$", printed))
 
 

@@ -10,8 +10,8 @@ from qwp.errors import InvalidJobError
 from qwp.protocol import QueueView, Snapshot, WorkerState, WorkerView
 from qwp.store import Store
 
-# Workers move a job to `pending` within a second of its time. One that is this late is stuck.
-_OVERDUE_SECONDS = 10
+# A delayed job or a schedule's tick is queued within a second of its time. One this late is stuck.
+OVERDUE_SECONDS = 10
 _TAKING_JOBS = "idle", "busy"
 
 
@@ -101,24 +101,31 @@ def unavailable(snapshot: Snapshot, queue: str | None) -> dict[str, int]:
 
 
 def is_overdue(view: QueueView) -> bool:
-    return view.overdue >= _OVERDUE_SECONDS
+    return view.overdue >= OVERDUE_SECONDS
 
 
 def lacks_worker(view: QueueView, workers: int) -> bool:
     return bool(view.pending or view.due) and not workers and not view.paused
 
 
-def queue_notes(view: QueueView, workers: int, others: Mapping[str, int]) -> list[str]:
+def queue_notes(
+    view: QueueView, workers: int, others: Mapping[str, int], stranded: int, late_tick: float
+) -> list[str]:
     """A few words for each thing that keeps jobs from running.
 
-    `workers` comes from `taking_jobs`, and `others` from `unavailable`.
+    `workers` comes from `taking_jobs`, `others` from `unavailable`, `stranded` from
+    `tenants.stranded_jobs`, and `late_tick` from `schedules.set_ticks_apart`.
     """
+    limited = view.tenants.limited if view.tenants and not stranded else 0
     notes = {
         "broken": view.error,
         "paused": view.paused,
         "no worker": lacks_worker(view, workers),
         **{f"{counted(n, 'worker')} {state}": not workers for state, n in others.items()},
         f"overdue {duration(view.overdue)}": is_overdue(view),
+        f"schedule overdue {duration(late_tick)}": late_tick >= OVERDUE_SECONDS,
+        f"{stranded:,} stranded": stranded,
+        f"{counted(limited, 'tenant')} limited": limited,
         f"{view.orphaned:,} orphaned": view.orphaned,
         f"{view.ownerless:,} ownerless": view.ownerless,
     }

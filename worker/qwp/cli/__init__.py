@@ -17,6 +17,8 @@ _COMMANDS = {
     "push": "push:push",
     "stats": "stats:stats",
     "workers": "workers:workers",
+    "tenants": "tenants:tenants",
+    "schedules": "schedules:schedules",
     "job": "job:job",
     "pending": "waiting:pending",
     "delayed": "waiting:delayed",

@@ -10,6 +10,8 @@ import msgspec
 
 from qwp.admin import activity
 from qwp.admin.display import duration, printable, timestamp
+from qwp.admin.schedules import set_ticks_apart
+from qwp.admin.tenants import stranded_jobs
 from qwp.cli.options import REDIS, with_settings
 from qwp.cli.output import json_option, say, say_json, table
 from qwp.cli.queue_names import WHERE_TO_LOOK, look_up
@@ -40,10 +42,12 @@ def stats(settings: Settings, queues: tuple[str, ...], watch: bool, as_json: boo
     if watch:
         with contextlib.suppress(KeyboardInterrupt):
             _watch(store, queues, as_json)
-    elif as_json:
-        say_json(_as_data(store.snapshot(queues)))
+        return
+    snapshot, late_ticks = set_ticks_apart(store, store.snapshot(queues))
+    if as_json:
+        say_json(_as_data(snapshot))
     else:
-        click.echo(_as_text(store, store.snapshot(queues), None))
+        click.echo(_as_text(store, snapshot, late_ticks, None))
 
 
 def _watch(store: Store, queues: tuple[str, ...], as_json: bool) -> None:
@@ -52,7 +56,7 @@ def _watch(store: Store, queues: tuple[str, ...], as_json: bool) -> None:
         try:
             if not queues and time.monotonic() >= scan_at:
                 scan_at = time.monotonic() + store.queues.scan_step()
-            snapshot = store.snapshot(queues)
+            snapshot, late_ticks = set_ticks_apart(store, store.snapshot(queues))
         except RedisError as error:  # people watch during outages, so keep going
             say(f"{error}; trying again", err=True)
         else:
@@ -61,7 +65,7 @@ def _watch(store: Store, queues: tuple[str, ...], as_json: bool) -> None:
             else:
                 if sys.stdout.isatty():
                     click.clear()
-                text = _as_text(store, snapshot, before or snapshot)
+                text = _as_text(store, snapshot, late_ticks, before or snapshot)
                 click.echo(f"{timestamp(snapshot.now)}\n{text}\n")
             before = snapshot
         time.sleep(_EVERY)
@@ -84,7 +88,9 @@ def _as_data(snapshot: Snapshot) -> dict[str, Any]:
     return {"time": snapshot.now, "queues": queues}
 
 
-def _as_text(store: Store, snapshot: Snapshot, before: Snapshot | None) -> str:
+def _as_text(
+    store: Store, snapshot: Snapshot, late_ticks: dict[str, float], before: Snapshot | None
+) -> str:
     if not snapshot.queues:
         return f"Redis at {store.address} has no queues. If you expected some, {WHERE_TO_LOOK}."
     rows, errors = [], []
@@ -100,7 +106,8 @@ def _as_text(store: Store, snapshot: Snapshot, before: Snapshot | None) -> str:
         if view.error:
             figures = ["?"] * len(figures)
             errors.append(printable(f"{name}: {view.error}"))
-        notes = activity.queue_notes(view, workers, activity.unavailable(snapshot, name))
+        others, stranded = activity.unavailable(snapshot, name), stranded_jobs(snapshot, name)
+        notes = activity.queue_notes(view, workers, others, stranded, late_ticks.get(name, 0))
         rows.append([name, *figures, workers, ", ".join(notes)])
     rate_header = ["per s"] if before else []
     headers = ["queue", *_COUNTS, "oldest", "processed", *rate_header, "workers", "notes"]

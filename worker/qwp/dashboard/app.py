@@ -7,6 +7,7 @@ from qwp.dashboard import error_pages, resent_requests
 from qwp.dashboard.access import guard
 from qwp.dashboard.failed import failed_pages
 from qwp.dashboard.overview import pages
+from qwp.dashboard.schedules import schedule_pages
 from qwp.dashboard.site import Site, link
 from qwp.dashboard.waiting import read_pages, search_pages, waiting_actions, waiting_pages
 
@@ -32,7 +33,8 @@ def create_app(site: Site) -> flask.Flask:
     guard.install(app, site)
     app.register_blueprint(resent_requests.blueprint)
     error_pages.install(app)
-    for module in pages, failed_pages, read_pages, search_pages, waiting_pages, waiting_actions:
+    waiting = read_pages, search_pages, waiting_pages, waiting_actions
+    for module in pages, failed_pages, schedule_pages, *waiting:
         app.register_blueprint(module.blueprint)
 
     @app.get("/healthz")

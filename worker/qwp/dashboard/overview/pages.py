@@ -1,4 +1,4 @@
-"""The overview, a queue's page and the workers' page."""
+"""The overview, a queue's page, the list of its tenants, and the workers' page."""
 
 import itertools
 from typing import Any
@@ -10,7 +10,8 @@ from flask.blueprints import BlueprintSetupState
 from qwp import job
 from qwp.admin import activity, failures
 from qwp.admin.display import clip
-from qwp.dashboard.overview import controls, queue_table, throughput
+from qwp.admin.schedules import set_ticks_apart
+from qwp.dashboard.overview import controls, queue_table, tenant_table, throughput
 from qwp.dashboard.overview.queue_table import Order, QueueRow, RecentTrouble
 from qwp.dashboard.overview.view_options import link_keeping_options
 from qwp.dashboard.site import current_site
@@ -48,11 +49,15 @@ def _plot(snapshot: Snapshot, queue: str | None) -> dict[str, Any]:
 
 @blueprint.get("/")
 def overview() -> str:
-    snapshot = current_site().store.snapshot()
+    store = current_site().store
+    snapshot, late_ticks = set_ticks_apart(store, store.snapshot())
     failed, worst = max(((v.failed, name) for name, v in snapshot.queues.items()), default=(0, ""))
     if failed:
         current_site().index.preload(worst, "failed")
-    rows = [QueueRow.of(name, snapshot, _rate(snapshot, name)) for name in snapshot.queues]
+    rows = [
+        QueueRow.of(name, snapshot, _rate(snapshot, name), late_ticks.get(name, 0))
+        for name in snapshot.queues
+    ]
     trouble = flask.current_app.extensions["qwp.trouble"].update(rows, snapshot.now)
     order = Order.parse(request.args.get("sort", ""))
     name_filter = request.args.get("filter", "").strip()
@@ -68,14 +73,20 @@ def overview() -> str:
     )
 
 
+def _snapshot_of(queue: str) -> Snapshot:
+    store = current_site().store
+    snapshot = store.snapshot([queue])
+    if not controls.queue_exists(store, queue, snapshot.queues[queue]):
+        flask.abort(404, f"There is no queue named {queue}.")
+    return snapshot
+
+
 @blueprint.get("/queue")
 def queue() -> str:
     site, name = current_site(), request.args.get("queue", "")
     store = site.store
-    snapshot = store.snapshot([name])
-    row = QueueRow.of(name, snapshot, _rate(snapshot, name))
-    if not controls.queue_exists(store, name, row.view):
-        flask.abort(404, f"There is no queue named {name}.")
+    snapshot, late_ticks = set_ticks_apart(store, _snapshot_of(name))
+    row = QueueRow.of(name, snapshot, _rate(snapshot, name), late_ticks.get(name, 0))
     pending, delayed = [], []
     if not row.view.error:
         waiting = store.queues.waiting
@@ -91,6 +102,7 @@ def queue() -> str:
         orphaned=[each for each in held if each.orphaned][:_JOBS_SHOWN],
         pending=pending,
         delayed=delayed,
+        tenants=tenant_table.read_table(store, snapshot, name, live=True),
         rate=row.rate,
         **_plot(snapshot, name),
     )
@@ -104,6 +116,17 @@ def _waiting(data: bytes, due: float | None) -> dict[str, Any]:
         "payload": clip(" ".join(payload[:1000].split()), 160),
         "time": job.as_timestamp(fields.get("created_at") if due is None else due),
     }
+
+
+@blueprint.get("/tenants")
+def tenants() -> str:
+    """It reads every tenant, so it does not refresh."""
+    name = request.args.get("queue", "")
+    snapshot = _snapshot_of(name)
+    if error := snapshot.queues[name].error:
+        flask.abort(409, error)
+    table = tenant_table.read_table(current_site().store, snapshot, name, live=False)
+    return render_template("tenants.html", tenants=table, now=snapshot.now)
 
 
 @blueprint.get("/workers")

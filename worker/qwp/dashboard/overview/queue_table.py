@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from qwp.admin import activity
+from qwp.admin.tenants import stranded_jobs
 from qwp.dashboard.overview.throughput import Rate
 from qwp.protocol import QueueView, Snapshot
 
@@ -21,16 +22,25 @@ class QueueRow(NamedTuple):
     workers: int  # that take its jobs
     unavailable: dict[str, int]  # its other workers, by status
     rate: Rate | None
+    stranded: int = 0  # jobs in tenants' lists that none of its workers sees
+    late_tick: float = 0.0  # seconds since a schedule's tick fell due
 
     @classmethod
-    def of(cls, name: str, snapshot: Snapshot, rate: Rate | None) -> "QueueRow":
+    def of(cls, name: str, snapshot: Snapshot, rate: Rate | None, late_tick: float) -> "QueueRow":
         view = snapshot.queues[name]
         workers = activity.taking_jobs(snapshot, name), activity.unavailable(snapshot, name)
-        return cls(name, view, *workers, None if view.error else rate)
+        stranded = stranded_jobs(snapshot, name)
+        return cls(name, view, *workers, None if view.error else rate, stranded, late_tick)
 
     @property
     def wait(self) -> float | None:
         return self.view.longest_wait
+
+    @property
+    def notes(self) -> list[str]:
+        return activity.queue_notes(
+            self.view, self.workers, self.unavailable, self.stranded, self.late_tick
+        )
 
 
 class Trouble(IntEnum):
@@ -48,9 +58,10 @@ class Trouble(IntEnum):
 def trouble_of(row: QueueRow) -> Trouble:
     view, no_worker = row.view, activity.lacks_worker(row.view, row.workers)
     waited_long = no_worker if row.wait is None else row.wait >= LONG_WAIT
+    overdue = activity.is_overdue(view) or row.late_tick >= activity.OVERDUE_SECONDS
     signs = {
         Trouble.BROKEN: view.error,
-        Trouble.STUCK: waited_long or view.orphaned or activity.is_overdue(view),
+        Trouble.STUCK: waited_long or view.orphaned or row.stranded or overdue,
         Trouble.BACKLOG: view.pending >= BACKLOG,
         Trouble.FAILING: row.rate and row.rate.failed,
         Trouble.NO_WORKER: no_worker,

@@ -1,0 +1,40 @@
+"""Tenants and schedules in every state, for the commands that list them.
+
+The first release has neither, so these import what they need when they are called. A key prefix of
+their own keeps them from the other commands, and from the worker.
+"""
+
+import os
+
+PREFIX = "scenes:"
+
+
+def tenants():
+    """In the queue `limited` one is at each limit, and one only runs. `free` has no limits."""
+    import qwp
+    from tests.support.tenants import Consumer
+
+    url = os.environ["QUEUE_REDIS_URL"]
+    limits = {"tenant_concurrency": ["limited=2"], "tenant_rate_limit": ["limited=3/h"]}
+    worker = Consumer(url, key_prefix=PREFIX, queues=["limited", "free"], **limits)
+    with qwp.Client(url, key_prefix=PREFIX) as client:
+        client.push_many("limited", "ok", [{"system_id": 1}] * 4)
+        worker.settle(*worker.take(2))
+        client.push_many("limited", "ok", [{"system_id": tenant} for tenant in (2, 2, 2, 3)])
+        worker.take(10)
+        client.push("free", "ok")
+        client.push("plain", "ok")
+    worker.sort()
+
+
+def schedules():
+    """A pool's `nightly` has run, and the workers' `weekly` has not."""
+    from qwp.config.settings import load
+    from qwp.schedules import Schedule
+    from qwp.store import Store
+    from tests.support.declared import RARELY, declare
+
+    store = Store(load({"key_prefix": PREFIX}))
+    [view] = declare(store, Schedule.parse(RARELY, "reports", "nightly", {"full": True}))
+    store.schedules.run_now(view.id)
+    store.schedules.of_worker("one").declare([Schedule.parse(RARELY, "reports", "weekly", {})])
