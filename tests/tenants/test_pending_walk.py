@@ -51,6 +51,15 @@ def delete(store, between_calls=lambda: None, **wanted):
     return outcome.done
 
 
+def sort_some(worker):
+    for _ in range(8):  # about 500 jobs
+        worker.store.tenants.sort(["q"])
+
+
+def in_lists(store):
+    return store.snapshot(["q"]).queues["q"].tenants.jobs
+
+
 class Busy:
     """A flood and 200 small tenants, partly sorted. Odd ids are of the job `junk`."""
 
@@ -60,7 +69,8 @@ class Busy:
         self.taken = set()
         self.initial = self._push(5000)
         for _ in range(7 if merges else [0, 1, 3, 6, 9, 10][seed % 6]):
-            self._sort()
+            sort_some(worker)
+        assert not merges or 3000 < in_lists(worker.store) < 4000
         self.initial += self._push(50)
 
     def act(self):
@@ -70,15 +80,12 @@ class Busy:
                 next(worker.store.tenants.merge("q", Tally()), None)
             return
         for _ in range(chance.choice([0, 0, 1, 2])):
-            self._sort()
+            sort_some(worker)
         if chance.random() < 0.3:
             self.taken.update(taken := worker.take(10))
             worker.settle(*taken)
         if chance.random() < 0.3:
             self._push(20)
-
-    def _sort(self):
-        self._worker.store.tenants.keep_up(["q"])
 
     def _push(self, count):
         numbers = range(self._pushed, self._pushed + count)
@@ -131,15 +138,16 @@ def test_a_few_jobs_that_are_sorted_behind_us_cost_no_second_round(consumer, lpu
 
 @pytest.mark.parametrize("sorts", [False, True])
 def test_identical_jobs_are_each_counted_and_deleted(consumer, lpush, store, short_calls, sorts):
-    tenants = consumer().store.tenants
+    worker = consumer()
 
     def sort():
         if sorts:
-            tenants.keep_up(["q"])
+            sort_some(worker)
 
     for read in listed, delete:
         lpush(*[job_of("a", "same", created_at=1)] * 4000)
-        tenants.keep_up(["q"])
+        sort_some(worker)
+        assert 0 < in_lists(store) < 8000
         found = read(store, sort)
         assert found == (["same"] * 4000 if read is listed else 8000)
 
