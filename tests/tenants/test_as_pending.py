@@ -123,6 +123,17 @@ def test_trimming_drops_the_oldest_of_all_tenants(consumer, lpush, store, redis_
     assert tenant_keys(redis_server.client) == []
 
 
+def test_among_jobs_of_one_second_trimming_drops_the_flood(consumer, lpush, redis_server):
+    worker, second = consumer(), int(time.time()) - 5
+    lpush(*jobs_of("flood", 300, created_at=second), *jobs_of("a", 2, created_at=second))
+    worker.sort()
+
+    with qwp.Client(redis_server.url, max_len=10, trim_every=1) as client:
+        client.push("q", "ok")
+
+    assert {"a0", "a1"} < set(worker.take(10))
+
+
 def test_jobs_are_deleted_from_a_tenants_list(consumer, lpush, store, redis_server):
     worker = consumer()
     lpush(*jobs_of("a", 3000), *jobs_of("b", 2))
@@ -184,6 +195,17 @@ def test_a_keeper_that_takes_no_jobs_is_relieved(consumer):
     first.beat(WorkerState.DRAINING)
 
     assert (second.beat().keeper, first.beat(WorkerState.DRAINING).keeper) == (True, False)
+
+
+def test_standings_read_a_running_job_once(consumer, lpush, store, calls):
+    lpush(*jobs_of("a", 200))
+    consumer().take(100)
+    rules = store.tenants.rules("q")
+    store.tenants.standings("q", rules)
+    calls.clear()
+
+    assert [each.running for each in store.tenants.standings("q", rules)] == [100]
+    assert calls.most("hget") == 0
 
 
 def test_standings_say_who_waits_runs_and_is_limited(consumer, lpush, store):

@@ -4,9 +4,10 @@ import pytest
 
 from qwp.config.settings import check_for_worker, load
 from qwp.errors import SettingError
+from qwp.job import MAX_BYTES
 from qwp.protocol import OwnerToken
 from qwp.store.exchange import Held, Settlement
-from tests.support.tenants import jobs_of, tenant_keys
+from tests.support.tenants import job_of, jobs_of, tenant_keys
 from tests.support.wait import wait_until
 
 
@@ -86,7 +87,9 @@ def test_a_suspect_waits_for_its_tenants_rate(consumer, lpush, redis_server):
     assert reply.wait > 3_500_000
 
     redis_server.client.lset(starts, 0, own_start)
-    assert len(worker.exchange.take_suspect(suspect)[1]) == 1
+    reply, jobs = worker.exchange.take_suspect(suspect)
+    assert len(jobs) == 1
+    assert redis_server.client.lrange(starts, 0, -1) == [b"%d" % reply.now]
 
 
 def test_the_rate_holds_over_all_workers_and_spares_other_tenants(consumer, lpush):
@@ -98,6 +101,34 @@ def test_the_rate_holds_over_all_workers_and_spares_other_tenants(consumer, lpus
     assert other.take(9) == ["a2", "b0"]
     assert 3_500_000 < other.reply.wait <= 3_600_000
     assert one.take(9) == []
+
+
+def test_a_job_that_never_started_gives_its_start_back(consumer, lpush):
+    worker = consumer(tenant_rate_limit=["q=1/h"])
+    lpush(*jobs_of("a", 2))
+
+    worker.settle(*worker.take(9), action="unreserve")
+
+    assert worker.take(9) == ["a0"]
+
+
+def test_a_high_rate_is_judged_in_a_few_looks(consumer, lpush, calls):
+    worker = consumer(tenant_rate_limit=["q=1000/h"])
+    lpush(*jobs_of("a", 1100))
+    worker.sort()
+    worker.take(37)
+
+    assert len(worker.take(1000)) == 963
+    assert calls[-1].commands["lindex"] < 20
+
+
+def test_a_job_that_is_too_large_frees_its_slot(consumer, lpush):
+    worker = consumer(tenant_concurrency=["q=1"])
+    lpush(job_of("a", "huge", padding="x" * MAX_BYTES), job_of("a", "next"))
+
+    assert worker.take(1) == []
+    assert worker.reply.oversized
+    assert worker.take(1) == ["next"]
 
 
 def test_a_tenant_whose_list_has_emptied_is_still_held_to_its_rate(consumer, lpush):
@@ -169,6 +200,7 @@ def test_limits_are_for_the_queue_that_they_name(consumer, lpush):
         ({"fair_by": "a", "tenant_concurrency": "2"}, "accepts QUEUE=COUNT"),
         ({"fair_by": "a", "tenant_concurrency": "q=0"}, "accepts QUEUE=COUNT"),
         ({"fair_by": "a", "tenant_rate_limit": "q=5"}, "accepts QUEUE=COUNT/s"),
+        ({"queues": "*", "fair_by": "a", "tenant_concurrency": "*=2"}, "each queue by its name"),
         ({"fair_by": "payload.system_id"}, "one top-level field of the payload"),
     ],
 )

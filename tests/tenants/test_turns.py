@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from qwp.store.exchange import Settlement
 from tests.support.calls import BUDGET, MIB
 from tests.support.harness import entry
 from tests.support.tenants import job_of, jobs_of, tenant_keys
@@ -93,16 +94,74 @@ def test_names_with_colons_do_not_mix_queues(consumer, lpush):
     }
 
 
-def test_jobs_that_are_put_back_keep_their_place(consumer, lpush):
+@pytest.mark.parametrize("left", [0, 100], ids=["all of them", "some"])
+@pytest.mark.parametrize("recovered", [False, True], ids=["by their worker", "by another"])
+def test_jobs_that_are_put_back_keep_their_place(consumer, lpush, store, left, recovered):
+    worker, count = consumer(), 300 + left
+    lpush(*jobs_of("a", count))
+    worker.sort()
+    newest_first = worker.take(300)[::-1]
+
+    if recovered:
+        store.workers.settle([Settlement(*worker.held[n][:2], "release") for n in newest_first])
+    else:
+        worker.settle(*newest_first, action="release")
+    worker.sort()
+
+    assert worker.take(count) == [f"a{number}" for number in range(count)]
+
+
+def test_an_executor_leaves_a_flood_to_the_keeper_and_still_keeps_order(consumer, lpush, calls):
     worker = consumer()
-    lpush(*jobs_of("a", 700))
-    worker.sort()
-    taken = worker.take(600)
+    lpush(*jobs_of("a", 2))
+    worker.take(1)
+    lpush(*jobs_of("b", 1500))
+    worker.settle("a0", action="release")
 
-    worker.settle(*reversed(taken), action="release")
+    assert worker.take(2) == ["a0", "a1"]
+    assert calls[-1].commands["rpop"] == 0
+    assert worker.take(1) == ["b0"]
+
+
+def test_strict_order_waits_until_an_earlier_queue_is_sorted(consumer, lpush):
+    worker = consumer(queues=["q", "low"], queue_order="strict", tenant_concurrency=["q=1"])
+    lpush(*jobs_of("a", 500), *jobs_of("b", 1))
+    lpush(job_of("c", "low"), queue="low")
+
+    taken = worker.take(3)
+    while worker.reply.cut_short and len(taken) < 3:
+        taken += worker.take(3 - len(taken))
+
+    assert taken == ["a0", "b0", "low"]
+
+
+def test_a_call_passes_over_a_bounded_number_of_tenants(consumer, lpush, calls):
+    worker = consumer(tenant_rate_limit=["q=1/h"])
+    lpush(*(job_of(n, str(n)) for n in range(1000)))
+    worker.sort()
+    worker.take(1000)
+    lpush(*(job_of(n, f"again {n}") for n in range(1001)))
     worker.sort()
 
-    assert worker.take(700) == [f"a{number}" for number in range(700)]
+    assert worker.take(1) == []
+    assert worker.reply.cut_short
+    assert calls[-1].commands["zadd"] < 300
+    assert [job for _ in range(4) for job in worker.take(1)] == ["again 1000"]
+
+
+@pytest.mark.parametrize("key", ["qwp:turns:q", "qwp:limited:q", "qwp:tenant-slots:q"])
+def test_upkeep_makes_up_for_a_deleted_index(consumer, lpush, redis_server, key):
+    worker = consumer(tenant_concurrency=["q=1"])
+    lpush(*jobs_of("a", 2))
+    worker.take(1)
+    if key != "qwp:turns:q":
+        redis_server.client.delete(key)
+    worker.settle("a0")
+    redis_server.client.delete(key)
+
+    worker.sort()
+
+    assert worker.take(1) == ["a1"]
 
 
 def test_a_retry_goes_to_the_back_of_its_own_tenant(consumer, lpush):

@@ -81,7 +81,10 @@ def check_for_worker(settings: Settings) -> None:
     for flag, queues in ({"--rate-limit": set(settings.rate_limits)} | tenant_limits).items():
         if settings.queues and (unserved := queues - set(settings.queues)):
             raise SettingError(f"{flag} names {', '.join(sorted(unserved))}, not in --queues")
-        if queues and flag in tenant_limits and not settings.fair_by:
+    for flag, queues in tenant_limits.items():
+        if "*" in queues:
+            raise SettingError(f"{flag} takes each queue by its name, not *")
+        if queues and not settings.fair_by:
             raise SettingError(f"{flag} needs --fair-by, the payload's field that names a tenant")
     if settings.db_metrics_enabled and not settings.db_metrics_url:
         raise SettingError(

@@ -52,6 +52,8 @@ class Tenants:
         self._tenancy = tenancy_of(redis.settings)
         self._cursors: dict[str, tuple[str, str]] = {}
         self._stranded = Tally()
+        # By queue and field: token -> tenant, so that a page's refresh reads only new jobs.
+        self._running: dict[tuple[str, str], dict[str, bytes]] = {}
 
     def sort(self, queues: Sequence[str]) -> SortReply:
         """Sort one batch, from the first of these queues that have jobs in `pending`."""
@@ -99,13 +101,16 @@ class Tenants:
 
     def _count_running(self, queue: str, field: str) -> Counter[bytes]:
         owners = self._redis.call("HKEYS", self._redis.key("owners", queue))
-        tokens, running = [token.decode() for token in owners], Counter[bytes]()
-        while tokens:
-            request = {"queue": queue, "field": field, "tokens": tokens[:_BATCH]}
+        tokens, before = [token.decode() for token in owners], self._running.get((queue, field), {})
+        known = {token: before[token] for token in tokens if token in before}
+        unread = [token for token in tokens if token not in before]
+        while unread:
+            request = {"queue": queue, "field": field, "tokens": unread[:_BATCH]}
             tenants = self._redis.run("running_tenants", request)
-            running.update(tenant for tenant in tenants if tenant is not None)
-            del tokens[: len(tenants)]
-        return running
+            known |= {t: name for t, name in zip(unread, tenants, strict=False) if name is not None}
+            del unread[: len(tenants)]
+        self._running[queue, field] = known
+        return Counter(known.values())
 
     def merge(self, queue: str, tally: Tally) -> Iterator[None]:
         """Fold the tenants' lists back into `pending`, and free leaked slots. Yields between calls.

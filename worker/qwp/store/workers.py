@@ -17,6 +17,7 @@ from qwp.protocol import (
 from qwp.store.connection import RedisConnection
 from qwp.store.exchange import Held, Reply, Settlement, read_reply
 from qwp.store.queues import group_of
+from qwp.store.tenancy import tenancy_of
 
 _READ_BATCH = 100
 
@@ -109,7 +110,8 @@ class Workers:
 
     def settle(self, settlements: Sequence[Settlement], worker: str = "", call: int = 0) -> Reply:
         """After an error, send the same `call` again to learn what it did."""
-        request = {"settlements": settlements, "worker": worker, "call": call}
+        request: dict[str, object] = {"settlements": settlements, "worker": worker, "call": call}
+        request["tenancy"] = tenancy_of(self._redis.settings)
         return read_reply(self._redis.run("settle", request))
 
     def running(self, queue: str, without_data: Iterable[str] = ()) -> Iterable[Owned]:

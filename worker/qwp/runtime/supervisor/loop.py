@@ -101,8 +101,10 @@ class Supervisor:
             requeue = PeriodicTask("requeue failed jobs", self._upkeep.requeue_failed)
             self._keeper_tasks.append(requeue)
         self._sorter = Sorter(settings, store, self._is_working_keeper)
+        self._sort_task = None
         if settings.fair_by:
-            self._keeper_tasks.append(PeriodicTask("sort jobs by tenant", self._sorter.step))
+            self._sort_task = PeriodicTask("sort jobs by tenant", self._sorter.step)
+            self._keeper_tasks.append(self._sort_task)
         self._lease_task = PeriodicTask("keep the lease", self._keep_lease)
         self._tasks = [self._lease_task, self._scheduler.task, *self._keeper_tasks]
         if settings.burst:
@@ -287,6 +289,8 @@ class Supervisor:
         for task in self._tasks:
             task.stop()
         self._lease_task.join(_REDIS_TIMEOUT)
+        if self._sort_task:  # or it could sort a last batch after we have handed the lists back
+            self._sort_task.join(_REDIS_TIMEOUT)
         if self._lease.last_reply:
             with contextlib.suppress(RedisError):  # then the lease lapses by itself
                 self._store.workers.leave(self._identity[0])

@@ -45,7 +45,7 @@ class Sorter:
         flooded: deque[str] = deque()
         for start in range(0, len(queues), _QUEUES_A_CALL):
             flooded += self._sort_batch(queues[start : start + _QUEUES_A_CALL])
-        while flooded:
+        while flooded and self._is_on_duty():
             flooded += self._sort_batch([flooded.popleft()])
             if time.monotonic() >= until:
                 break

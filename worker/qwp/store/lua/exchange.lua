@@ -114,9 +114,10 @@ local take_in_turn = tenancy and function(queue, count, token_format)
   end
   local function token_of(position) return string.format(token_format, reserved + position) end
   local rules, budget = tenancy[queue] or tenancy[''], BYTE_BUDGET - bytes
-  local owned, times, wait = sort_and_take(queue, rules, sorting, share, budget, token_of)
+  local owned, times, wait, unfinished =
+    sort_and_take(queue, rules, sorting, share, budget, token_of)
   if wait then reply.wait = math.min(reply.wait or wait, wait) end
-  return owned, times
+  return owned, times, unfinished
 end
 
 -- Reserve up to `count` of the queue's jobs. Returns whether it may have more to give.
@@ -137,13 +138,13 @@ local function take(queue, count)
   if count == 0 then return add(reply, 'closed', queue) end
 
   local token_format = make_token(worker, executor, call, now_text, '%d')
-  local owned, times = (take_in_turn or take_oldest)(queue, count, token_format)
+  local owned, times, unfinished = (take_in_turn or take_oldest)(queue, count, token_format)
   local moved, indexed = #owned / 2, {}
   for at = 1, #owned, 2 do
     indexed[at], indexed[at + 1], bytes = owned[at], queue, bytes + #owned[at + 1]
   end
   local more = moved == count or bytes >= BYTE_BUDGET
-  if not more then add(reply, 'drained', queue) end
+  if unfinished then reply.cut_short = true elseif not more then add(reply, 'drained', queue) end
   if moved == 0 then return false end
   -- The jobs are owned now, so the reply must name them. Nothing below may raise.
   redis.call('HSET', held, unpack(indexed))
@@ -184,7 +185,8 @@ end
 local function reserve()
   local open, finished, index = #queues, {}, 0
   while reserved < want and open > 0 do
-    if bytes >= BYTE_BUDGET then
+    -- In strict order, a later queue must wait while an earlier one may have more to give.
+    if bytes >= BYTE_BUDGET or (reply.cut_short and not fair) then
       reply.cut_short = true
       break
     end

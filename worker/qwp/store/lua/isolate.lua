@@ -42,7 +42,7 @@ if redis.call('HEXISTS', worker_key(worker), 'call:' .. request.executor) == 0
   or not is_live(worker) then
   reply.state = 'unleased'
 elseif redis.call('SISMEMBER', paused_key, queue) == 1 then
-  settle_all({{queue, waiting, 'unreserve', ''}}, reply, true)
+  settle_all({{queue, waiting, 'unreserve', ''}}, reply, {[queue] = request.rules})
 elseif wait then
   reply.wait = wait
 else

@@ -5,6 +5,7 @@
 --   A caller that sends its latest call again is told what that call had refused.
 -- Inputs:
 --   settlements: as lib/settle.lua takes them
+--   tenancy: the caller's, as sort.lua takes it; it may be empty
 --   worker: the caller's id
 --   call: a number that differs from that of its previous call
 -- Result: a qwp.store.exchange.Reply as JSON, with `now`, `refused`, `stuck` and `problems`
@@ -15,7 +16,7 @@ local request = import('request')
 local settle_all = import('settle')
 
 local key, reply = worker_key(request.worker), {now = now, problems = {}}
-settle_all(request.settlements, reply, true)
+settle_all(request.settlements, reply, request.tenancy)
 local previous = cjson.decode(redis.call('HGET', key, 'settled') or '{}')
 if previous.call == request.call then
   reply.refused = previous.refused

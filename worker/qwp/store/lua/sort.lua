@@ -6,7 +6,7 @@
 -- Inputs:
 --   queues: names
 --   tenancy: queue -> its rules, as lib/tenant_limits.lua describes them; '' is for all others
---   limit: how many jobs to move at most, but for those that were put back
+--   limit: how many jobs to move at most
 -- Result: a qwp.store.tenants.SortReply, as JSON
 --   unfinished: the queues that have more to sort, unless there are none
 --   problems: queue -> why it could not be used

@@ -15,6 +15,7 @@
 --   problems: queue -> why it could not be used
 
 local tenants_key, tenant_slots_key, limited_key, counters_key = import('keys')
+local tenant_running_key, turns_key = import('keys')
 local describe_problem = import('problems')
 local mark_active = import('queues')
 local request = import('request')
@@ -39,10 +40,22 @@ local function judge_limited(queue, rules, cursor)
   return following
 end
 
+-- Someone may delete one of these keys, or Redis evict it.
+local function repair(queue)
+  if redis.call('EXISTS', tenant_slots_key(queue)) == 0 then
+    redis.call('DEL', tenant_running_key(queue))
+  end
+  if redis.call('EXISTS', turns_key(queue), limited_key(queue)) == 0 then
+    local forgotten = redis.call('ZRANGE', tenants_key(queue), 0, 249)
+    if #forgotten > 0 then redis.call('RPUSH', turns_key(queue), unpack(forgotten)) end
+  end
+end
+
 local function keep_up(queue)
   if redis.call('EXISTS', tenants_key(queue), tenant_slots_key(queue)) == 0 then return end
   local rules = request.tenancy[queue] or request.tenancy['']
   redis.call('HSET', counters_key(queue), 'tenancy', cjson.encode(rules))
+  repair(queue)
   local slots, limited = unpack(request.cursors[queue] or {'0', '0'})
   local following, checked = free_leaked_slots(queue, slots)
   checks_left = checks_left - checked

@@ -15,7 +15,7 @@
 --   unfinished: the lists to go on with in another call
 
 local pending_key, failed_key, exhausted_key, delayed_key, runnable_since_key = import('keys')
-local counters_key = import('keys')
+local counters_key, tenants_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local end_jobs = import('endings')
 local OLDEST, from_oldest = import('lists')
@@ -56,10 +56,24 @@ local function report(kind, job)
   result[#result + 1] = job
 end
 
+-- A created_at is in whole seconds, so several tenants' jobs may be the oldest. The one with the
+-- most jobs is then likely to have caused the overflow.
+local function tenant_to_trim()
+  local chosen, since = longest_waiting(queue)
+  local tied = chosen and redis.call(
+    'ZRANGE', tenants_key(queue), since, since, 'BYSCORE', 'LIMIT', 0, 10) or {}
+  local most = 0
+  for _, tenant in ipairs(tied) do
+    local length = redis.call('LLEN', tenant_list(queue, tenant))
+    if length > most then chosen, most = tenant, length end
+  end
+  return chosen
+end
+
 -- These jobs are older than those still in `pending`. Returns how many it has dropped.
 local function trim_tenants(excess)
   for dropped = 0, excess - 1 do
-    local tenant = jobs_left > 0 and bytes_left > 0 and longest_waiting(queue)
+    local tenant = jobs_left > 0 and bytes_left > 0 and tenant_to_trim()
     if not tenant then return dropped end
     local jobs = redis.call('LRANGE', tenant_list(queue, tenant), 1, 1)
     end_jobs(queue, 'trimmed', jobs)

@@ -16,7 +16,8 @@ local FLOOD = 1000 -- jobs in `pending`
 --   share: gives how many jobs to reserve at most, once they are sorted
 --   budget: as for take_turns
 --   token_of: likewise
--- Result: the first two of take_turns; and the ms until a tenant's rate allows a job, or nil
+-- Result: the first two of take_turns; the ms until a tenant's rate allows a job, or nil; and
+--   whether it gave too few only because it had reached a bound on its work
 local function sort_and_take(queue, rules, sorting, share, budget, token_of)
   local unsorted = redis.call('LLEN', pending_key(queue))
   -- The executor waits for this call, so it leaves a flood to the keeper if it has jobs to take.
@@ -26,9 +27,12 @@ local function sort_and_take(queue, rules, sorting, share, budget, token_of)
     sorting.jobs, sorting.bytes = sorting.jobs - jobs, sorting.bytes - bytes
   end
   local wait = rules.rates and end_rests(queue) or math.huge
-  local owned, times, opens_at = take_turns(queue, rules, share(), budget, token_of)
+  local count = share()
+  local owned, times, opens_at = take_turns(queue, rules, count, budget, token_of)
+  local unfinished = #owned < 2 * count
+    and redis.call('EXISTS', pending_key(queue), turns_key(queue)) > 0
   wait = math.min(wait, opens_at - now)
-  return owned, times, wait < math.huge and wait or nil
+  return owned, times, wait < math.huge and wait or nil, unfinished
 end
 
 export(sort_and_take)

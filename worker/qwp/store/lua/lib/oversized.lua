@@ -3,7 +3,6 @@ local now = import('clock')
 local describe_problem = import('problems')
 local add = import('reply')
 local settle = import('settle')
-local free_slots = import('tenant_slots')
 
 -- Guarantee: The job is in `failed`, or else the reply names its token. It never raises.
 -- Inputs:
@@ -15,14 +14,11 @@ local free_slots = import('tenant_slots')
 -- Result: none
 local function fail_oversized(queue, token, job, max_bytes, reply)
   local reason = 'the job is ' .. #job .. ' bytes, over the limit of ' .. max_bytes
-  local ok, failure = pcall(settle, queue, token, 'fail', cjson.encode({
+  local ok, failure = pcall(settle, {}, queue, token, 'fail', cjson.encode({
     id = redis.sha1hex(token), queue = queue, job = '', unreadable = true, raw = job,
     last_error = reason, failed_at = math.floor(now / 1000),
   }))
-  if ok then
-    pcall(free_slots, queue, {token})
-    return add(reply, 'oversized', {queue, reason})
-  end
+  if ok then return add(reply, 'oversized', {queue, reason}) end
   reply.problems[queue] = describe_problem(queue, failure)
   add(reply, 'held', {queue, token})
 end

@@ -18,16 +18,15 @@ local function within_rate_limits(starts, limits, count, except)
       local started = redis.call('LINDEX', starts, index)
       return started and started + limit[2] > now and started + limit[2] - now
     end
+    -- If one start must wait, so must all later ones. Far below the limit, one look is enough.
     count = math.min(count, limit[1])
-    -- Far below the limit, the last of them need not wait, and one look shows that.
-    for allowed = 0, (count > 2 and not wait_after(count - 1)) and -1 or math.max(count - 1, 0) do
-      local its_wait = wait_after(allowed)
-      if its_wait then
-        if allowed == 0 then wait = math.max(wait or 0, its_wait) end
-        count = allowed
-        break
-      end
-    end
+    local allowed, tried = 0, math.max(count - 1, 0)
+    repeat
+      local its_wait = wait_after(tried)
+      if its_wait and tried == 0 then wait = math.max(wait or 0, its_wait) end
+      if its_wait then count = tried else allowed = tried + 1 end
+      tried = math.floor((allowed + count) / 2)
+    until allowed >= count
   end
   return count, wait
 end

@@ -8,12 +8,14 @@ local remove_from_processing = import('processing')
 local mark_active = import('queues')
 local add = import('reply')
 local hold_as_suspect = import('suspects')
+local return_to_tenant = import('tenant_returns')
 local free_slots = import('tenant_slots')
 local owner_of = import('tokens')
 local put_back, schedule = import('waiting')
 
 -- Guarantee: Only a job's owner moves it, and only once. If it raises, the job is still owned.
 -- Inputs:
+--   tenancy: as for return_to_tenant; false if the caller knows that the job has no tenant
 --   queue: its name
 --   token: the one under which the job was reserved
 --   action: as in qwp.store.exchange.Settlement
@@ -21,7 +23,7 @@ local put_back, schedule = import('waiting')
 --   delay: for a retry, in seconds
 --   target: for a forward, the other queue's name
 -- Result: whether the token still owned a job
-local function settle(queue, token, action, body, delay, target)
+local function settle(tenancy, queue, token, action, body, delay, target)
   local owners = owners_key(queue)
   local worker, _, reserved_at = owner_of(token)
   local job = redis.call('HGET', owners, token)
@@ -35,7 +37,10 @@ local function settle(queue, token, action, body, delay, target)
   if action == 'retry' then
     schedule(queue, body, delay)
   elseif action == 'release' or action == 'unreserve' then
-    put_back(queue, body ~= '' and body or job)
+    local returned, unused_start = body ~= '' and body or job, action == 'unreserve' and reserved_at
+    if not (tenancy and return_to_tenant(queue, returned, tenancy, unused_start)) then
+      put_back(queue, returned)
+    end
   elseif action == 'forward' then
     redis.call(APPEND, pending_key(target), body)
     redis.call('SADD', queues_key, target)
@@ -56,26 +61,25 @@ local function settle(queue, token, action, body, delay, target)
   if action == 'unreserve' then redis.pcall('LREM', rate_key(queue), 1, reserved_at) end
   redis.call('HDEL', owners, token)
   redis.call('HDEL', held_key(worker), token)
+  if tenancy then pcall(free_slots, queue, {token}) end
   return true
 end
 
 -- Guarantee: A settlement that fails does not hold up the others. It never raises.
 -- Inputs:
---   settlements: a list of settle's arguments, each as a list
+--   settlements: a list of settle's other arguments, each as a list
 --   reply: the table to report in; it must have a table `problems`
---   has_slots: whether any of the jobs may hold a tenant's slot
+--   tenancy: as for settle
 -- Result: none, but the reply gains `refused` (tokens that own nothing), `stuck` (tokens to send
 --   again) and `problems` (queue -> why)
-local function settle_all(settlements, reply, has_slots)
+local function settle_all(settlements, reply, tenancy)
   for _, settlement in ipairs(settlements) do
-    local ok, result = pcall(settle, unpack(settlement))
+    local ok, result = pcall(settle, tenancy, unpack(settlement))
     if not ok then
       add(reply, 'stuck', settlement[2])
       reply.problems[settlement[1]] = describe_problem(settlement[1], result)
     elseif not result then
       add(reply, 'refused', settlement[2])
-    elseif has_slots then
-      pcall(free_slots, settlement[1], {settlement[2]})
     end
   end
 end

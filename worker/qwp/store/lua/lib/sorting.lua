@@ -7,9 +7,6 @@ local OLDEST, PREPEND = import('lists')
 local RECORDED, PUT_BACK, ESTIMATED, DATED, tenant_list = import('tenant_lists')
 local tenant_of = import('tenant_names')
 
--- Jobs that were put back return to the front of their lists, which keeps their order only if they
--- are sorted together. So a batch goes on while it finds such jobs, up to this size.
-local MAX_BATCH = 2000
 local MAX_DATED_BYTES = 65536 -- each snapshot may read a DATED job
 
 local estimates = {} -- created_at -> its note. Most jobs of a batch share a few seconds.
@@ -39,18 +36,17 @@ end
 -- Inputs:
 --   queue: its name
 --   field: the payload's field that names the tenant
---   limit: how many jobs to take, but for those that were put back
+--   limit: how many jobs to take at most
 --   budget: it stops once it has taken so many bytes
--- Result: those that were put back, and the others; how many they are; and their bytes. Each of the
---   two has a list of `tenants` in order, and `entries`: tenant -> notes and jobs by turns.
+-- Result: a list of their tenants, in order; tenant -> its notes and jobs by turns; how many the
+--   jobs are; and their bytes
 local function pop_by_tenant(queue, field, limit, budget)
   local pending, runnable_since = pending_key(queue), runnable_since_key(queue)
   local pop, command = OLDEST == 'LEFT' and 'LPOP' or 'RPOP', redis.call
   local any_records = command('HLEN', runnable_since) > 0
-  local put_back, others = {tenants = {}, entries = {}}, {tenants = {}, entries = {}}
-  local count, bytes = 0, 0
+  local tenants, by_tenant, count, bytes = {}, {}, 0, 0
   while count < limit and bytes < budget do
-    local job, record, batch = command(pop, pending), false, others
+    local job, record = command(pop, pending), false
     if not job then break end
     count, bytes = count + 1, bytes + #job
     if any_records then
@@ -59,53 +55,21 @@ local function pop_by_tenant(queue, field, limit, budget)
       if record then command('HDEL', runnable_since, known_as) end
     end
     local tenant, fields = tenant_of(job, field)
-    local note = make_note(job, fields, record)
-    if record and string.sub(note, 1, 1) == PUT_BACK then
-      batch, limit = put_back, math.min(math.max(limit, count + 1), MAX_BATCH)
-    end
-    local entries = batch.entries[tenant]
+    local note, entries = make_note(job, fields, record), by_tenant[tenant]
     if entries then
       entries[#entries + 1], entries[#entries + 2] = note, job
     else
-      batch.tenants[#batch.tenants + 1], batch.entries[tenant] = tenant, {note, job}
+      tenants[#tenants + 1], by_tenant[tenant] = tenant, {note, job}
     end
     if fields.unique_key and string.find(job, '^{"unique_key":') then
       redis.pcall('SADD', sorted_unique_key(queue), redis.sha1hex(job))
     end
   end
-  return put_back, others, count, bytes
+  return tenants, by_tenant, count, bytes
 end
 
--- Guarantee: Each job is in its tenant's list, or else back in `pending`. Each tenant has a turn,
---   unless it is at its limit.
--- Inputs:
---   queue: its name
---   batch: as pop_by_tenant gives it
---   to_front: whether its jobs go before those that the lists already have
--- Result: how many jobs are back in `pending`; and the key of a list that could not be written
-local function add_to_lists(queue, batch, to_front)
-  local lists, try, returned, broken = tenant_list(queue, ''), redis.pcall, 0, nil
-  for _, tenant in ipairs(batch.tenants) do
-    local entries = batch.entries[tenant]
-    local pushed = entries
-    if to_front then
-      pushed = {}
-      for index = #entries, 1, -1 do pushed[#pushed + 1] = entries[index] end
-    end
-    local length = try(to_front and 'LPUSH' or 'RPUSH', lists .. tenant, unpack(pushed))
-    if type(length) == 'table' then
-      for index = #entries, 2, -2 do redis.call(PREPEND, pending_key(queue), entries[index]) end
-      returned, broken = returned + #entries / 2, lists .. tenant
-    elseif length == #entries
-      and redis.call('ZADD', tenants_key(queue), string.sub(entries[1], 2), tenant) == 1 then
-      redis.call('RPUSH', turns_key(queue), tenant)
-    end
-  end
-  return returned, broken
-end
-
--- Guarantee: Each job keeps its bytes, and its place among its tenant's. If a tenant's list cannot
---   be written, its jobs return to `pending`, and this raises once the others are sorted.
+-- Guarantee: Each job keeps its bytes, and each tenant that is not at its limit has a turn. If a
+--   list cannot be written, its jobs return to `pending`. It raises once the rest are sorted.
 -- Inputs:
 --   queue: its name; its `pending` is not empty
 --   rules: the queue's, as lib/tenant_limits.lua describes them
@@ -118,11 +82,20 @@ local function sort_pending(queue, rules, limit, budget)
   redis.call('LLEN', turns_key(queue))
   redis.call('HSETNX', counters_key(queue), 'tenancy', cjson.encode(rules))
 
-  local put_back, others, count, bytes = pop_by_tenant(queue, rules.field, limit, budget)
-  local newer, broken = add_to_lists(queue, others, false)
-  local older, also_broken = add_to_lists(queue, put_back, true)
-  redis.call('HINCRBY', counters_key(queue), 'sorted', count - newer - older)
-  broken = broken or also_broken
+  local tenants, by_tenant, count, bytes = pop_by_tenant(queue, rules.field, limit, budget)
+  local lists, try, broken = tenant_list(queue, ''), redis.pcall, nil
+  for _, tenant in ipairs(tenants) do
+    local entries = by_tenant[tenant]
+    local length = try('RPUSH', lists .. tenant, unpack(entries))
+    if type(length) == 'table' then
+      for index = #entries, 2, -2 do redis.call(PREPEND, pending_key(queue), entries[index]) end
+      count, broken = count - #entries / 2, lists .. tenant
+    elseif length == #entries
+      and redis.call('ZADD', tenants_key(queue), string.sub(entries[1], 2), tenant) == 1 then
+      redis.call('RPUSH', turns_key(queue), tenant)
+    end
+  end
+  redis.call('HINCRBY', counters_key(queue), 'sorted', count)
   if broken then error({err = 'WRONGTYPE: the key ' .. broken .. ' is not a list'}) end
   return count, bytes
 end

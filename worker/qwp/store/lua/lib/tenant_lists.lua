@@ -5,7 +5,7 @@
 -- tenant in it is either in `turns` or in `limited`. Taking one out of `turns` would walk that
 -- list, so a tenant whose jobs were removed stays, scored EMPTIED, until its turn comes.
 local tenant_jobs_key, tenants_key, turns_key, limited_key, tenant_slots_key = import('keys')
-local sorted_unique_key, counters_key = import('keys')
+local tenant_running_key, sorted_unique_key, counters_key = import('keys')
 
 -- The letters: the job had a runnable_since time; had one that said it was put back; had none, so
 -- that the time is its created_at or that of sorting; has a created_at that only Python can read.
@@ -50,6 +50,7 @@ local function forget_if_idle(queue)
     'UNLINK', tenants_key(queue), turns_key(queue), limited_key(queue), sorted_unique_key(queue))
   redis.call('HDEL', counters_key(queue), 'sorted')
   if redis.call('EXISTS', tenant_slots_key(queue)) == 0 then
+    redis.call('DEL', tenant_running_key(queue))
     redis.call('HDEL', counters_key(queue), 'tenancy')
   end
 end
