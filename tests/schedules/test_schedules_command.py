@@ -101,7 +101,7 @@ def test_names_stay_text(qwp_cli, store):
 
 
 @pytest.mark.parametrize(("job_due_in", "due"), [(None, 0), (600, 0), (-600, 1)])
-def test_stats_tells_a_late_tick_from_a_delayed_job(qwp_cli, store, redis_server, job_due_in, due):
+def test_a_late_tick_is_told_from_a_delayed_job(qwp_cli, store, redis_server, job_due_in, due):
     [view] = declare(store, Schedule.parse(RARELY, "q", "report"))
     move_tick(redis_server.client, view, -7200)
     if job_due_in:
@@ -112,3 +112,6 @@ def test_stats_tells_a_late_tick_from_a_delayed_job(qwp_cli, store, redis_server
     assert text.endswith("schedule overdue 2h 0m\n")
     figures = json.loads(qwp_cli("stats", "--json").stdout)["queues"]["q"]
     assert (figures["due"], figures["oldest_wait_seconds"] // 600) == (due, due)
+    findings = qwp_cli("doctor").stdout
+    assert "a schedule of q is overdue by 2h 0m" in findings
+    assert ("q has 1 job and no live worker" in findings) == bool(due)

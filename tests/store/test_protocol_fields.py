@@ -51,6 +51,7 @@ def snapshot(redis_server, store, replies):
         redis.set(f"queue:q:metrics:{counter}_total", 1)
     redis.zadd("queue:q:delayed", {JOB: 1_700_000_000})
     redis.hset("qwp:tally:q", mapping={"trimmed": 1, "deleted": 1, "moved_on": 1})
+    redis.hset("qwp:tally:q", "tick", 1_700_000_000)
     redis.hset("qwp:tally:q", "tenancy", '{"field": "system_id"}')
     redis.hset("qwp:owners:q", "lost:1:1:1:1", JOB)
     redis.set("queue:broken:pending", "not a list")
@@ -77,6 +78,7 @@ def test_a_snapshot_has_exactly_the_fields_of_its_types(snapshot, replies):
     assert set(written) == fields(protocol.Snapshot) | {"usages", "fronts"}
     assert of_queues == fields(protocol.QueueView) - added_by_python
     assert set(written["queues"]["q"]["tenants"]) == fields(protocol.TenantsView)
+    assert set(written["queues"]["q"]["ticks"]) == fields(protocol.DueTicks)
     assert set(written["workers"]["w"]) == fields(protocol.WorkerView) - {"usage"}
 
 

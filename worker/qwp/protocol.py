@@ -129,6 +129,14 @@ class TenantsView(msgspec.Struct):
     limited: int = 0  # those of them that are at a limit
 
 
+class DueTicks(msgspec.Struct):
+    """The part of a queue's `due` and `overdue` that comes from schedules."""
+
+    count: int
+    overdue: float  # seconds since the earliest should have been fired
+    jobs_overdue: float  # what the queue's `overdue` would be without them
+
+
 class QueueView(msgspec.Struct):
     pending: int = 0  # with those in tenants' lists
     processing: int = 0
@@ -148,6 +156,7 @@ class QueueView(msgspec.Struct):
     trimmed_total: int = 0
     deleted_total: int = 0
     moved_on: int = 0  # in all: runs after which the job was retried, deferred or forwarded
+    ticks: DueTicks | None = None  # while any is due
     tenants: TenantsView | None = None  # while a job is in a tenant's list, or holds its slot
     error: str | None = None  # why the queue cannot be read; then only `paused` is known
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from qwp import job
+from qwp.admin.activity import OVERDUE_SECONDS
 from qwp.admin.display import clip, counted, duration
 from qwp.config.settings import Settings
 from qwp.errors import InvalidJobError
@@ -87,6 +88,10 @@ def queue_state(queue: str, view: QueueView, workers: int) -> Iterator[Finding]:
     if view.error:
         advice = "Rename or delete that key; until then the queue cannot be served."
         yield Finding("error", "queues", f"{queue}: {view.error}", advice)
+    if view.ticks and view.ticks.overdue >= OVERDUE_SECONDS:
+        message = f"a schedule of {queue} is overdue by {duration(view.ticks.overdue)}"
+        advice = "No worker or operator has fired it. See: qwp schedules"
+        yield Finding("warning", "queues", message, advice)
     wait, waiting = view.longest_wait, view.pending + view.due
     if view.paused:
         pending = "" if view.error else f", with {counted(view.pending, 'job')} pending"

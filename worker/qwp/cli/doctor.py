@@ -10,6 +10,7 @@ import click
 from qwp.admin import activity, diagnosis
 from qwp.admin.diagnosis import Finding, WaitingJobsTally
 from qwp.admin.display import counted, printable
+from qwp.admin.schedules import set_ticks_apart
 from qwp.cli.options import REDIS, with_settings
 from qwp.cli.output import json_option, say, say_json
 from qwp.config.settings import Settings, check_for_worker, load
@@ -113,7 +114,7 @@ def _examine_redis(
     else:
         yield diagnosis.INFO_REFUSED
     known = store.queues.discover()
-    snapshot = store.snapshot(settings.queues)
+    snapshot, _ = set_ticks_apart(store.snapshot(settings.queues))
     if not known:
         yield diagnosis.no_queues(info, inspector.prefixes())
         return

@@ -43,7 +43,7 @@ def stats(settings: Settings, queues: tuple[str, ...], watch: bool, as_json: boo
         with contextlib.suppress(KeyboardInterrupt):
             _watch(store, queues, as_json)
         return
-    snapshot, late_ticks = set_ticks_apart(store, store.snapshot(queues))
+    snapshot, late_ticks = set_ticks_apart(store.snapshot(queues))
     if as_json:
         say_json(_as_data(snapshot))
     else:
@@ -56,7 +56,7 @@ def _watch(store: Store, queues: tuple[str, ...], as_json: bool) -> None:
         try:
             if not queues and time.monotonic() >= scan_at:
                 scan_at = time.monotonic() + store.queues.scan_step()
-            snapshot, late_ticks = set_ticks_apart(store, store.snapshot(queues))
+            snapshot, late_ticks = set_ticks_apart(store.snapshot(queues))
         except RedisError as error:  # people watch during outages, so keep going
             say(f"{error}; trying again", err=True)
         else:

@@ -50,7 +50,7 @@ def _plot(snapshot: Snapshot, queue: str | None) -> dict[str, Any]:
 @blueprint.get("/")
 def overview() -> str:
     store = current_site().store
-    snapshot, late_ticks = set_ticks_apart(store, store.snapshot())
+    snapshot, late_ticks = set_ticks_apart(store.snapshot())
     failed, worst = max(((v.failed, name) for name, v in snapshot.queues.items()), default=(0, ""))
     if failed:
         current_site().index.preload(worst, "failed")
@@ -85,7 +85,7 @@ def _snapshot_of(queue: str) -> Snapshot:
 def queue() -> str:
     site, name = current_site(), request.args.get("queue", "")
     store = site.store
-    snapshot, late_ticks = set_ticks_apart(store, _snapshot_of(name))
+    snapshot, late_ticks = set_ticks_apart(_snapshot_of(name))
     row = QueueRow.of(name, snapshot, _rate(snapshot, name), late_ticks.get(name, 0))
     pending, delayed = [], []
     if not row.view.error:
