@@ -384,8 +384,7 @@ spec:
                       - rule: '!(self in [''QUEUE_ENABLED'', ''QUEUE_QUEUES'', ''QUEUE_REDIS_URL'', ''QUEUE_REDIS_PASSWORD'',
                           ''QUEUE_KEY_PREFIX'', ''QUEUE_PUSH_SIDE'', ''QUEUE_JOB_TIMEOUT'', ''QUEUE_RATE_LIMIT'',
                           ''QUEUE_FORWARD_UNKNOWN_TO'', ''QUEUE_AUTO_RETRY_FAILED'', ''QUEUE_METRICS_PORT'',
-                          ''QUEUE_BURST'', ''QUEUE_POOL'', ''QUEUE_POD'', ''QUEUE_TENANT_CONCURRENCY'',
-                          ''QUEUE_TENANT_RATE_LIMIT''])'
+                          ''QUEUE_BURST'', ''QUEUE_POOL'', ''QUEUE_POD''])'
                         message: 'the operator must know this setting: use the pool''s own field, not
                           env'
                     value:

@@ -22,8 +22,7 @@ POOLS = [
 
 @pytest.mark.parametrize("shown", POOLS)
 def test_a_pool_or_a_part_of_one_is_accepted(installed_operator, shown):
-    any_queue = {"queues": ["*"]}  # a part may set limits for a queue that it does not list
-    pool = WHOLE | shown | {"spec": WHOLE["spec"] | any_queue | shown["spec"]}
+    pool = WHOLE | shown | {"spec": WHOLE["spec"] | shown["spec"]}
     flags = "--namespace=default", "--dry-run=server", "--validate=strict", "--filename=-"
     assert "dry run" in installed_operator.cluster.kubectl("apply", *flags, input=json.dumps(pool))
 

@@ -49,6 +49,7 @@ def test_the_same_image_or_a_sidecars_is_no_conflict():
         ({"settings": {"later": "1", "push_side": "right"}}, "QUEUE_PUSH_SIDE is right"),
         ({"settings": {"auto_retry_failed": True}}, "is 1, but the operator counts on 0"),
         ({"settings": {"rate_limit": "emails=1/s"}}, "set worker.rateLimit"),
+        ({"settings": {"tenant_concurrency": "emails=2"}}, "set worker.tenantConcurrency"),
         ({"queues": ()}, "QUEUE_QUEUES is empty, but the operator counts on emails"),
     ],
 )

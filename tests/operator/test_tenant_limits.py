@@ -149,7 +149,6 @@ def test_turns_without_limits_and_other_queues_are_sized_as_before():
     [
         ({"worker": {"tenantConcurrency": ["emails=2"]}}, "needs --fair-by"),
         ({"worker": {"fairBy": "id", "tenantRateLimit": ["email=2/s"]}}, "names email,"),
-        ({"env": [{"name": "QUEUE_TENANT_CONCURRENCY", "value": "emails=2"}]}, "own fields"),
     ],
 )
 def test_a_mistake_is_refused_by_name(spec, words):

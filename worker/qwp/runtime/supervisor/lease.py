@@ -41,6 +41,8 @@ class Lease:
             settings={
                 "push_side": settings.push_side,
                 "rate_limit": ",".join(sorted(settings.rate_limit)),
+                "tenant_concurrency": ",".join(sorted(settings.tenant_concurrency)),
+                "tenant_rate_limit": ",".join(sorted(settings.tenant_rate_limit)),
                 "forward_unknown_to": settings.forward_unknown_to,
                 "auto_retry_failed": settings.auto_retry_failed,
             },
