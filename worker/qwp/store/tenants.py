@@ -13,8 +13,8 @@ from qwp.store.tally import Tally
 from qwp.store.tenancy import Rules, tenancy_of
 
 _BATCH = 250  # tenants or tokens of one call
-# Executors wait while a batch is sorted. A small one mostly fits between their calls.
-_SORT_BATCH = 64
+# Executors wait while a batch is sorted. This one takes Redis under a millisecond.
+_SORT_BATCH = 128
 _MERGE_SECONDS = 0.25  # callers of merge_stranded have other work that must be on time
 
 

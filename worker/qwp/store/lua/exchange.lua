@@ -112,10 +112,9 @@ local take_in_turn = tenancy and function(queue, count, token_format)
   local function share()
     return siblings and in_line and count > 1 and share_of(queue, count) or count
   end
-  local function token_of(position) return string.format(token_format, reserved + position) end
   local rules, budget = tenancy[queue] or tenancy[''], BYTE_BUDGET - bytes
   local owned, times, wait, unfinished =
-    sort_and_take(queue, rules, sorting, share, budget, token_of)
+    sort_and_take(queue, rules, sorting, share, budget, token_format, reserved)
   if wait then reply.wait = math.min(reply.wait or wait, wait) end
   return owned, times, unfinished
 end

@@ -15,10 +15,11 @@ local FLOOD = 1000 -- jobs in `pending`
 --   sorting: {jobs, bytes} that this call may still sort; it is reduced by what is sorted
 --   share: gives how many jobs to reserve at most, once they are sorted
 --   budget: as for take_turns
---   token_of: likewise
+--   token_format: likewise
+--   earlier: likewise
 -- Result: the first two of take_turns; the ms until a tenant's rate allows a job, or nil; and
 --   whether it gave too few only because it had reached a bound on its work
-local function sort_and_take(queue, rules, sorting, share, budget, token_of)
+local function sort_and_take(queue, rules, sorting, share, budget, token_format, earlier)
   local unsorted = redis.call('LLEN', pending_key(queue))
   -- The executor waits for this call, so it leaves a flood to the keeper if it has jobs to take.
   if unsorted > 0 and sorting.bytes > 0
@@ -28,7 +29,7 @@ local function sort_and_take(queue, rules, sorting, share, budget, token_of)
   end
   local wait = rules.rates and end_rests(queue) or math.huge
   local count = share()
-  local owned, times, opens_at = take_turns(queue, rules, count, budget, token_of)
+  local owned, times, opens_at = take_turns(queue, rules, count, budget, token_format, earlier)
   local unfinished = #owned < 2 * count
     and redis.call('EXISTS', pending_key(queue), turns_key(queue)) > 0
   wait = math.min(wait, opens_at - now)

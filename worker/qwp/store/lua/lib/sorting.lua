@@ -21,7 +21,8 @@ local function make_note(job, fields, record)
   if record and string.find(record, '^%+?%d+$') then
     return string.sub(record, 1, 1) == PUT_BACK and record or RECORDED .. record
   end
-  local created_at = (tonumber(fields.attempts) or 0) == 0 and fields.created_at
+  local attempts = fields.attempts
+  local created_at = (attempts == 0 or (tonumber(attempts) or 0) == 0) and fields.created_at
   if estimates[created_at] then return estimates[created_at] end
   local seconds = tonumber(created_at)
   if seconds and seconds >= 1e9 then
@@ -84,7 +85,8 @@ local function sort_pending(queue, rules, limit, budget)
 
   local tenants, by_tenant, count, bytes = pop_by_tenant(queue, rules.field, limit, budget)
   local lists, try, broken = tenant_list(queue, ''), redis.pcall, nil
-  for _, tenant in ipairs(tenants) do
+  for position = 1, #tenants do
+    local tenant = tenants[position]
     local entries = by_tenant[tenant]
     local length = try('RPUSH', lists .. tenant, unpack(entries))
     if type(length) == 'table' then

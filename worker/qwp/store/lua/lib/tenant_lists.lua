@@ -62,9 +62,9 @@ end
 --   emptied: whether that may have emptied a list
 -- Result: none
 local function count_as_gone(queue, jobs, emptied)
-  for _, job in ipairs(jobs) do
-    if string.find(job, '^{"unique_key":') then
-      redis.pcall('SREM', sorted_unique_key(queue), redis.sha1hex(job))
+  for index = 1, redis.call('EXISTS', sorted_unique_key(queue)) * #jobs do
+    if string.find(jobs[index], '^{"unique_key":') then
+      redis.pcall('SREM', sorted_unique_key(queue), redis.sha1hex(jobs[index]))
     end
   end
   if #jobs > 0 then redis.call('HINCRBY', counters_key(queue), 'sorted', '-' .. #jobs) end

@@ -26,21 +26,29 @@ local indexes = setmetatable({[0] = '0', '1', '2', '3', '4', '5', '6'}, {
 --   count: how many jobs to choose at most
 --   budget: it stops once it has chosen so many bytes
 -- Result: the turns that were taken, in order, a tenant's as often as it came round; and the jobs,
---   their notes and their tenants. A turn is {tenant, allowed, taken, next_note}.
+--   their notes and their tenants. A turn's `last` is its last position in the list, and its notes
+--   are those of the tenant's next job before and after.
 local function choose_in_turn(queue, rules, count, budget)
   local turns, jobs, notes, owners, chosen, command = {}, {}, {}, {}, 0, redis.call
-  local lists, has_limits, passed = tenant_list(queue, ''), rules.concurrency or rules.rates, 0
+  local lists, has_limits = tenant_list(queue, ''), rules.concurrency or rules.rates
+  local length, passed = 0, 0
 
   while chosen < count and budget > 0 and passed < MAX_PASSED do
-    local tenants = command('LRANGE', turns_key(queue), #turns, #turns + count - chosen - 1)
+    local tenants = command('LRANGE', turns_key(queue), length, length + count - chosen - 1)
     if #tenants == 0 then break end
-    for _, tenant in ipairs(tenants) do
+    for index = 1, #tenants do
+      local tenant = tenants[index]
       local allowed = has_limits and allowance(queue, tenant, rules, count) or count
-      local found = command('LRANGE', lists .. tenant, '0', allowed > 0 and '2' or '0')
-      local turn, job = {tenant = tenant, allowed = allowed, taken = 0, next_note = false}, found[2]
-      turns[#turns + 1], turn.next_note = turn, found[job and 3 or 1]
+      local list = lists .. tenant
+      local found = command('LRANGE', list, '0', allowed > 0 and '2' or '0')
+      local job = found[2]
+      length = length + 1
+      turns[length] = {
+        tenant = tenant, list = list, allowed = allowed, taken = job and 1 or 0, last = length,
+        first_note = found[1], next_note = found[job and 3 or 1],
+      }
       if job then
-        chosen, turn.taken, budget = chosen + 1, 1, budget - #job
+        chosen, budget = chosen + 1, budget - #job
         jobs[chosen], notes[chosen], owners[chosen] = job, found[1], tenant
         if budget <= 0 then break end
       else
@@ -54,10 +62,11 @@ local function choose_in_turn(queue, rules, count, budget)
     local turn = turns[at]
     if turn.next_note and turn.taken < turn.allowed then
       local first = 2 * turn.taken + 1
-      local found = command('LRANGE', lists .. turn.tenant, indexes[first], indexes[first + 1])
+      local found = command('LRANGE', turn.list, indexes[first], indexes[first + 1])
       chosen, turn.taken, budget = chosen + 1, turn.taken + 1, budget - #found[1]
       jobs[chosen], notes[chosen], owners[chosen] = found[1], turn.next_note, turn.tenant
-      turns[#turns + 1], turn.next_note = turn, found[2]
+      length = length + 1
+      turns[length], turn.last, turn.next_note = turn, length, found[2]
     end
     at = at + 1
   end
@@ -90,20 +99,15 @@ end
 --   queue: its name
 --   rules: the queue's
 --   turns: as choose_in_turn gives them
---   notes: likewise
---   tenants: likewise
 -- Result: whether a list is now empty; and the earliest Unix ms at which a limit ends, or infinity
-local function end_turns(queue, rules, turns, notes, tenants)
-  local lists, has_limits = tenant_list(queue, ''), rules.concurrency or rules.rates
-  local last, first_notes = {}, {}
-  for index = 1, #turns do last[turns[index]] = index end
-  for index = #notes, 1, -1 do first_notes[tenants[index]] = notes[index] end
-
+local function end_turns(queue, rules, turns)
+  local has_limits, command = rules.concurrency or rules.rates, redis.call
   local open, scores, emptied, served, first_opens_at = {}, {}, {}, 0, math.huge
-  for index, turn in ipairs(turns) do
-    if last[turn] == index then
+  for index = 1, #turns do
+    local turn = turns[index]
+    if turn.last == index then
       local tenant, next_note = turn.tenant, turn.next_note
-      if turn.taken > 0 then redis.call('LTRIM', lists .. tenant, indexes[2 * turn.taken], '-1') end
+      if turn.taken > 0 then command('LTRIM', turn.list, indexes[2 * turn.taken], '-1') end
       local opens_at = has_limits and apply_limits(queue, rules, turn)
       if opens_at then
         first_opens_at = math.min(first_opens_at, opens_at)
@@ -112,7 +116,7 @@ local function end_turns(queue, rules, turns, notes, tenants)
       else
         emptied[#emptied + 1] = tenant
       end
-      if next_note and next_note ~= first_notes[tenant] then
+      if next_note and next_note ~= turn.first_note then
         scores[#scores + 1], scores[#scores + 2] = string.sub(next_note, 2), tenant
       end
       served = served + 1
@@ -131,18 +135,20 @@ end
 --   rules: the queue's
 --   count: how many jobs to reserve at most
 --   budget: it stops once it has reserved so many bytes
---   token_of: gives the token for a job's position among them, from 1
+--   token_format: gives a job's token, from its position in the call
+--   earlier: how many jobs the call has reserved before these
 -- Result: tokens and jobs by turns; position -> the job's runnable_since time, where it has one;
 --   and the earliest Unix ms at which a limit that was reached ends, or infinity
-local function take_turns(queue, rules, count, budget, token_of)
+local function take_turns(queue, rules, count, budget, token_format, earlier)
   local turns, jobs, notes, tenants = choose_in_turn(queue, rules, count, budget)
   local owned, slots, times = {}, {}, {}
   if #turns == 0 then return owned, times, math.huge end
-  local note, since
+  local format, note, since = string.format, nil, nil
   for index = 1, #jobs do
     if notes[index] ~= note then note, since = notes[index], tonumber(record_in(notes[index])) end
-    local token = token_of(index)
-    owned[2 * index - 1], owned[2 * index], times[index] = token, jobs[index], since
+    local token = format(token_format, earlier + index)
+    owned[2 * index - 1], owned[2 * index] = token, jobs[index]
+    if since then times[index] = since end
     if rules.concurrency then slots[2 * index - 1], slots[2 * index] = token, tenants[index] end
   end
   -- These raise for a key of the wrong type, before anything is written.
@@ -156,7 +162,7 @@ local function take_turns(queue, rules, count, budget, token_of)
     redis.call(APPEND, processing_key(queue), unpack(jobs))
     redis.call('HSET', owners_key(queue), unpack(owned))
   end
-  local emptied, opens_at = end_turns(queue, rules, turns, notes, tenants)
+  local emptied, opens_at = end_turns(queue, rules, turns)
   count_as_gone(queue, jobs, emptied)
   return owned, times, opens_at
 end
