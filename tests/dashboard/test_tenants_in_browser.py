@@ -51,7 +51,7 @@ def test_names_stay_text_and_fit_a_phone(page, url, consumer, lpush):
     consumer().sort()
     page.set_viewport_size({"width": 340, "height": 700})
     page.goto(f"{url}queue?queue=q")
-    shown = ["(no system_id)", f'"{hostile}"', r"a\u202eb", r"caf\xe9", "x" * 61 + "..."]
+    shown = ["(no system_id)", f'"{hostile}"', r"a\u202eb", r"caf\xe9", "x" * 52 + "...~43fbf22a"]
     expect(names(page)).to_have_text(shown)
     expect(names(page).get_by_role("link")).to_have_text(shown[1:3])  # the filter finds no other
     assert page.evaluate("document.documentElement.scrollWidth") == 340

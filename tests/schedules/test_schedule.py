@@ -41,6 +41,19 @@ def test_a_change_of_clock_neither_loses_nor_repeats_a_time_of_day(cron, after, 
     assert ticks(cron, after, len(expected)) == expected
 
 
+@pytest.mark.parametrize(
+    ("weekdays", "days"),
+    [
+        ("sat-sun", [10, 11, 17]),
+        ("6-0,tue", [10, 11, 13]),
+        ("mon-Sunday", [10, 11, 12]),
+        ("sun-sun", [11, 18, 25]),
+    ],
+)
+def test_a_range_of_weekdays_may_end_on_sunday(weekdays, days):
+    assert ticks(f"0 9 * * {weekdays}", "2026-01-10T00:00Z", 3) == [f"{d} 09:00+00" for d in days]
+
+
 def test_after_downtime_the_next_tick_is_in_the_future():
     assert ticks("0 2 * * *", "2026-06-20T15:00Z", 1) == ["21 02:00+01"]
 
@@ -57,6 +70,7 @@ def test_a_tick_is_next_until_its_very_second():
         ({"cron": "@daily"}, {}),
         ({"cron": " @Midnight "}, {}),
         ({"cron": "0 0 1, 15 jan monday-Friday"}, {"cron": "0 0 1,15 JAN MON-FRI"}),
+        ({"cron": "0 0 * * sat-sun"}, {"cron": "0 0 * * SAT-7"}),
         ({"timezone": " europe/lisbon"}, {"timezone": "Europe/Lisbon"}),
         ({"timezone": ZoneInfo("Europe/Lisbon")}, {"timezone": "Europe/Lisbon"}),
         ({"timezone": "utc", "queue": " q ", "payload": {}}, {}),
@@ -86,6 +100,8 @@ def test_what_people_type_is_the_same_schedule(typed, clean):
         ({"timezone": "Europe"}, '"Europe" is not a time zone'),
         ({"timezone": ""}, '"" is not a time zone'),
         ({"timezone": "localtime"}, '"localtime" is not a time zone'),
+        ({"timezone": "Localtime"}, '"Localtime" is not a time zone'),
+        ({"cron": "5-0 * * * *"}, "has a bad minute"),
         ({"queue": "*"}, "'*' cannot be the name of a queue"),
         ({"queue": None}, "None cannot be the name of a queue"),
         ({"payload": "text"}, "a payload is a dict or a list"),

@@ -93,6 +93,31 @@ def test_run_queues_one_job_of_one_schedule(qwp_cli, store, redis_server):
     assert (job["id"], job["payload"]) == (done["job_id"], json.loads(first.schedule.payload))
 
 
+def test_remove_takes_one_schedule_and_says_that_it_may_return(qwp_cli, store):
+    first, second = declare(store, *(Schedule.parse(RARELY, "q", "report", [n]) for n in (1, 2)))
+    assert "fits 2 schedules" in qwp_cli("schedules", "--remove", "report").stderr
+    assert "not both" in qwp_cli("schedules", "--remove", first.id, "--run", first.id).stderr
+    text = qwp_cli("schedules", "--remove", first.id[:8]).stdout
+    assert f"Removed the schedule {first.id}: report in q, declared by shop/pool (spec)." in text
+    assert "will declare it again" in text
+    assert store.schedules.all().schedules == [second]
+
+
+def test_a_failed_job_that_is_retried_shows_its_new_ending(qwp_cli, store, start_worker):
+    [view] = declare(store, Schedule.parse(RARELY, "q", "report"))
+    store.schedules.run_now(view.id)
+
+    def state_after_running(body):
+        handlers = f"import qwp\n@qwp.handler('report')\ndef report(payload): {body}"
+        assert start_worker("--burst", handlers=handlers).wait() == 0
+        return store.schedules.get(view.id).job_state
+
+    assert state_after_running("raise qwp.PermanentError('no')") == "failed"
+    assert qwp_cli("failed", "retry", "q").returncode == 0
+    assert store.schedules.get(view.id).job_state == "started"
+    assert state_after_running("pass") == "succeeded"
+
+
 def test_names_stay_text(qwp_cli, store):
     [view] = declare(store, Schedule.parse(RARELY, "q\x1b[2J", "a\u202eb"))
     for text in qwp_cli("schedules").stdout, qwp_cli("schedules", "--run", view.id).stdout:

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -60,6 +61,10 @@ def worker(redis_server):
         def look(self, **options):
             self._ours.declare(self._declares, **options)
 
+        def reload(self, *declares):
+            self._declares = declares
+            self.look()
+
         def leave(self):
             self._store.workers.leave(self.id)
 
@@ -115,7 +120,9 @@ def test_ticks_are_skipped_until_php_takes_the_last_job(schedules, redis, make_d
     [first], view = pending(redis), schedules.get(REPORT.id)
     assert (view.outcome, view.skipped, view.job_id) == ("skipped", 2, first["id"])
 
+    assert view.job_state == "waiting"
     redis.rpop("queue:q:pending")
+    assert schedules.get(REPORT.id).job_state == "started"
     make_due(REPORT)
     schedules.fire_due()
     [second], view = pending(redis), schedules.get(REPORT.id)
@@ -181,6 +188,20 @@ def test_a_job_joins_the_end_that_its_owner_pushes_to(schedules, redis, worker, 
     redis.rpush("queue:q:pending", '{"job": "earlier"}')
     make_due(REPORT)
     schedules.fire_due()
+    assert [job["job"] for job in pending(redis)] == ["earlier", "report"]
+
+
+@pytest.mark.parametrize("source", ["code", "spec"])
+def test_ticks_follow_a_change_of_push_side(schedules, redis, redis_server, worker, source):
+    for side in "left", "right":
+        if source == "code":
+            worker(REPORT, push_side=side).leave()
+        else:
+            given = {"redis_url": redis_server.url, "push_side": side}
+            with closing(Store(load(given, environ={}))) as pools:
+                pools.schedules.declare_spec(POOL, [REPORT])
+    redis.rpush("queue:q:pending", '{"job": "earlier"}')
+    schedules.run_now(REPORT.id)
     assert [job["job"] for job in pending(redis)] == ["earlier", "report"]
 
 
@@ -293,3 +314,69 @@ def test_outside_pools_workers_that_share_a_queue_are_one_application(schedules,
     assert in_force(schedules) == {REPORT, CLEANUP}
     worker(pool="", queues="q,added")
     assert in_force(schedules) == {CLEANUP}
+
+
+@pytest.mark.parametrize(
+    ("handlers", "queues", "is_same"),
+    [
+        ("/releases/2/reports.py", "reports,added", True),
+        ("reports", "", True),
+        ("reports_v2.py", "default,reports", True),
+        ("/releases/1/mail.py", "mail,default", False),
+        ("mail", "", False),
+        ("reports.py", "renamed", False),
+    ],
+)
+def test_an_application_is_known_by_its_module_and_queues(
+    schedules, worker, handlers, queues, is_same
+):
+    worker(REPORT, pool="", handlers="/releases/1/reports.py", queues="reports,default").leave()
+    worker(pool="", handlers=handlers, queues=queues)
+    assert in_force(schedules) == (set() if is_same else {REPORT})
+
+
+def test_one_run_without_queues_is_forgotten(schedules, worker):
+    worker(REPORT, pool="").leave()
+    worker(REPORT, pool="", queues="reports").leave()
+    worker(pool="", queues="mail")
+    assert in_force(schedules) == {REPORT}
+
+
+def test_one_run_on_other_queues_does_not_take_a_live_workers_schedules_over(schedules, worker):
+    usual = worker(REPORT, pool="", queues="reports")
+    worker(REPORT, pool="", queues="other").leave()
+    usual.look()
+    usual.leave()
+    worker(pool="", queues="reports")
+    assert in_force(schedules) == set()
+
+
+def test_a_worker_drops_its_last_schedule_after_a_reload(schedules, worker, caplog):
+    caplog.set_level("INFO", "qwp")
+    live = worker(REPORT)
+    live.look()
+    live.reload()
+    assert in_force(schedules) == set()
+    assert [(each.message, each.schedule) for each in caplog.records] == [
+        (f"{verb} a schedule: {RARELY} in UTC", REPORT.id) for verb in ("added", "removed")
+    ]
+
+
+def test_removing_by_hand_takes_every_owners_and_revisions_version(schedules, redis, worker):
+    edited = schedule(payload={"v": 2})
+    for each in worker(REPORT, CLEANUP), worker(edited, CLEANUP), worker(edited, pool=""):
+        each.leave()
+    schedules.declare_spec("shop/deleted", [edited])
+    schedules.remove_schedule(schedules.get(edited.id))
+    assert in_force(schedules) == {CLEANUP}
+    schedules.remove_schedule(schedules.get(CLEANUP.id))
+    assert redis.keys() == [b"qwp:queues"]
+
+
+@pytest.mark.parametrize("code", [(REPORT,), (REPORT, CLEANUP)])
+def test_a_live_worker_declares_again_what_was_removed_by_hand(schedules, worker, code):
+    live = worker(*code)
+    schedules.remove_schedule(schedules.get(REPORT.id))
+    assert REPORT not in in_force(schedules)
+    live.look()
+    assert in_force(schedules) == {*code}

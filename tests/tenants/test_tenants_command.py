@@ -89,9 +89,24 @@ def test_names_stay_text(qwp_cli, consumer, lpush):
         "007",
         '"a "',
         r"caf\xe9",
-        "x" * 61 + "...",
+        "x" * 52 + "...~43fbf22a",
     ]
     assert {*names[:4], r"caf\xe9"} < {each["name"] for each in as_json(qwp_cli)["tenants"]}
+
+
+def test_long_names_that_start_alike_look_different(qwp_cli, consumer, lpush):
+    names = [f"{'x' * length}{end}{'x' * 20}" for length in (70, 300) for end in "ab"]
+    lpush(*(job_of(name, str(number)) for number, name in enumerate(names)))
+    consumer().sort()
+    assert len({row[0] for row in rows(qwp_cli("tenants", "q"))}) == 4
+
+
+def test_a_filter_finds_a_tenant_however_its_number_is_written(qwp_cli, consumer, lpush):
+    lpush(*(job_of(name, str(number)) for number, name in enumerate([768, 768.0, "768", 768.5])))
+    consumer().sort()
+    assert [row[:2] for row in rows(qwp_cli("tenants", "q"))] == [["768", "3"], ["768.5", "1"]]
+    listed = qwp_cli("pending", "list", "q", "--system-id=768", "--group", "--json").stdout
+    assert [(each["system_id"], each["count"]) for each in json.loads(listed)] == [("768", 3)]
 
 
 def test_it_says_why_there_are_no_turns(qwp_cli, redis_server, lpush):

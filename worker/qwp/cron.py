@@ -22,12 +22,15 @@ _FULL_NAME = re.compile(
     r"\b(MONDAY|TUESDAY|WEDNESDAY|THURSDAY|FRIDAY|SATURDAY|SUNDAY|JANUARY|FEBRUARY|MARCH|APRIL"
     r"|JUNE|JULY|AUGUST|SEPTEMBER|OCTOBER|NOVEMBER|DECEMBER)\b"
 )
+# cronsim reads SUN as 0, so a range that ends on it would run backwards. 7 is Sunday too.
+_UNTIL_SUNDAY = re.compile(r"\b(MON|TUE|WED|THU|FRI|SAT|[1-6])-(?:SUN|0)\b(?=\S*$)")
 
 
 def normalize(expression: str) -> str:
     """One spelling for the ways that people write an expression: `@daily` is `0 0 * * *`."""
     text = re.sub(" ?, ?", ",", " ".join(expression.upper().split()))
-    return _NICKNAMES.get(text) or _FULL_NAME.sub(lambda name: name[0][:3], text)
+    text = _NICKNAMES.get(text) or _FULL_NAME.sub(lambda name: name[0][:3], text)
+    return _UNTIL_SUNDAY.sub(r"\1-7", text)
 
 
 def expression_error(expression: str) -> str | None:
@@ -55,7 +58,7 @@ def is_zone(name: str) -> bool:
 def find_zone(name: str) -> str | None:
     """The zone's proper name, whatever the case of `name`."""
     name = name.strip()
-    if name == "localtime":  # the machine's own, so workers might disagree
+    if name.lower() == "localtime":  # the machine's own, so workers might disagree
         return None
     if is_zone(name):
         return name

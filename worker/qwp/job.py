@@ -89,6 +89,10 @@ def decode(data: bytes, queue: str) -> Job:
     if payload is None or payload == []:  # PHP cannot tell an empty map from an empty list
         payload = {}
     system_id = payload.get("system_id") if type(payload) is dict else None
+    if system_id is not None:
+        if type(system_id) is float and system_id.is_integer() and abs(system_id) < 2**53:
+            system_id = int(system_id)  # 768.0 is tenant 768, as it is to --fair-by
+        system_id = str(system_id) or None
     attempts, max_attempts = get("attempts"), get("max_attempts")
     return Job(
         str(get("id", "")),
@@ -100,7 +104,7 @@ def decode(data: bytes, queue: str) -> Job:
         created_at
         if type(created_at) is int and 0 < created_at < 1e11
         else as_timestamp(created_at),
-        None if system_id is None or system_id == "" else str(system_id),
+        system_id,
         raw,
         data,
     )

@@ -19,7 +19,11 @@ JSON_COMMANDS = {
     "qwp stats": [[]],
     "qwp workers": [[]],
     "qwp tenants": [[queue, IN_SCENES] for queue in ("limited", "free", "plain")],
-    "qwp schedules": [[IN_SCENES], ["--run", "nightly", IN_SCENES]],
+    "qwp schedules": [
+        [IN_SCENES],
+        ["--run", "nightly", IN_SCENES],
+        ["--remove", "weekly", IN_SCENES],
+    ],
     "qwp job": [["probe"]],
     "qwp pending list": [[WAITING], [WAITING, "--group"]],
     "qwp pending delete": [[WAITING, "--dry-run"]],
@@ -47,7 +51,7 @@ def json_keys(programs, commands):
         for arguments in JSON_COMMANDS[command]:
             printed = json.loads(_run(programs[program], *words, *arguments, "--json"))
             name = " ".join(
-                [command, *(flag for flag in ("--group", "--run") if flag in arguments)]
+                [command, *(flag for flag in ("--group", "--run", "--remove") if flag in arguments)]
             )
             yield from (f"{name} --json {line}" for line in _shape("$", printed))
 

@@ -1,5 +1,6 @@
 """Which of a queue's tenants wait, run and are limited, for the command and the dashboard."""
 
+import hashlib
 import math
 import shlex
 from typing import Literal, NamedTuple
@@ -39,7 +40,10 @@ class Tenant(NamedTuple):
         """Its name on one line, in quotes if it could be taken for another, or for no name."""
         if not self.key:
             return f"(no {field})"
-        shown = clip(printable(self.name), _SHOWN_LENGTH)
+        shown = printable(self.name)
+        if len(shown) > _SHOWN_LENGTH:  # the digest tells apart names that start alike
+            digest = hashlib.blake2s(self.key, digest_size=4).hexdigest()
+            shown = f"{clip(shown, _SHOWN_LENGTH - len(digest) - 1)}~{digest}"
         return f'"{shown}"' if shown != shown.strip() or shown[0] in '("' else shown
 
     @property

@@ -28,17 +28,27 @@ _HEADERS = *_ABOUT, "next tick", "last tick", "outcome", "skipped", "declared by
     callback=not_blank,
     help="Queue this schedule's job now. The start of its id will do, or its job's name.",
 )
+@click.option(
+    "--remove",
+    metavar="ID",
+    callback=not_blank,
+    help="Remove a schedule that nothing declares any more. Name it as for --run.",
+)
 @json_option
 @with_settings(*REDIS)
-def schedules(settings: Settings, run: str, as_json: bool) -> None:
-    """List the schedules, or run one now.
+def schedules(settings: Settings, run: str, remove: str, as_json: bool) -> None:
+    """List the schedules, run one now, or remove one.
 
     --run leaves the next tick as it is, and queues nothing while the last job still waits.
     """
+    if run and remove:
+        raise click.UsageError("give --run or --remove, not both")
     store = Store(settings)
     now, views = store.schedules.all()
     if run:
         _run_now(store, _find(views, run), as_json)
+    elif remove:
+        _remove(store, _find(views, remove), as_json)
     elif as_json:
         say_json([_as_data(view) for view in views])
     elif not views:
@@ -78,6 +88,20 @@ def _run_now(store: Store, view: ScheduleView, as_json: bool) -> None:
         say_json({"id": view.id, "outcome": fired.outcome, "job_id": fired.job_id})
     else:
         say(fired_in_words(view, fired, paused))
+
+
+def _remove(store: Store, view: ScheduleView, as_json: bool) -> None:
+    store.schedules.remove_schedule(view)
+    if as_json:
+        say_json({"id": view.id})
+        return
+    job, queue = clip(view.schedule.job, 120), clip(view.schedule.queue, 120)
+    say(
+        f"Removed the schedule {view.id}: {job} in {queue}, "
+        f"declared by {', '.join(declared_by(view))}.",
+        "A worker or pool that still has it will declare it again: "
+        "to stop that, take it out of the code or the spec.",
+    )
 
 
 def _row(view: ScheduleView, now: float, with_payload: bool) -> list[str | int]:

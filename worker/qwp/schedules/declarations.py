@@ -6,6 +6,7 @@ rollout an owner has a declaration for each revision of its code.
 
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -18,19 +19,37 @@ Source = Literal["code", "spec"]
 _DROPPED_KEPT = 10
 
 
+class Application(msgspec.Struct, frozen=True):
+    """How a worker outside pools was started. In a pool, every worker has the default."""
+
+    module: str = ""
+    queues: frozenset[str] = frozenset()  # none means every queue
+
+    @classmethod
+    def of(cls, handlers: str, queues: Collection[str]) -> "Application":
+        """A file's folder is left out, since each release may have its own."""
+        is_file = handlers.endswith(".py") or "/" in handlers
+        return cls(PurePath(handlers).stem if is_file else handlers, frozenset(queues))
+
+    def matches(self, other: "Application") -> bool:
+        """A new revision may change the module or the queues, but not both."""
+        overlap = not (self.queues and other.queues and self.queues.isdisjoint(other.queues))
+        return self.queues == other.queues or (overlap and self.module == other.module)
+
+
 class Declaration(msgspec.Struct, frozen=True):
     """The schedules of one revision of the code."""
 
     digest: str
     schedules: tuple[Schedule, ...]
-    # Outside pools, workers that share a queue are one application. These are the queues of the
-    # workers that have had this declaration. None means every queue, and is what a pool gives.
-    queues: tuple[str, ...] = ()
+    # Of the last worker to start with it, and of those that have been running with it since.
+    applications: tuple[Application, ...] = (Application(),)
     pod: str = ""  # the uid of the last pod to start with it
+    push_side: str = "left"  # that worker's
     declared_at: float = 0.0  # when that worker became ready, on Redis's clock
 
-    def shares_a_queue_with(self, other: "Declaration") -> bool:
-        return not (self.queues and other.queues and set(self.queues).isdisjoint(other.queues))
+    def is_same_application(self, other: "Declaration") -> bool:
+        return any(a.matches(b) for a in self.applications for b in other.applications)
 
 
 class Declared(msgspec.Struct, frozen=True):
@@ -39,6 +58,13 @@ class Declared(msgspec.Struct, frozen=True):
     spec: tuple[Schedule, ...] = ()
     code: tuple[Declaration, ...] = ()  # oldest first
     dropped: tuple[str, ...] = ()  # the digests of the last few revisions that have gone
+    spec_push_side: str = "left"
+
+
+class InForce(NamedTuple):
+    schedule: Schedule
+    source: Source
+    push_side: str
 
 
 class Change(NamedTuple):
@@ -46,13 +72,16 @@ class Change(NamedTuple):
 
     schedule: Schedule
     source: Source | None  # None removes it
+    push_side: str = ""
     replaces: Schedule | None = None  # it is an edit of this one, which is removed
 
 
-def declaration_of(schedules: Sequence[Schedule], queues: Sequence[str], pod: str) -> Declaration:
+def declaration_of(
+    schedules: Sequence[Schedule], application: Application, pod: str, push_side: str
+) -> Declaration:
     ids = " ".join(sorted(schedule.id for schedule in schedules))
     digest = hashlib.blake2s(ids.encode(), digest_size=6).hexdigest()
-    return Declaration(digest, tuple(schedules), tuple(sorted(queues)), pod)
+    return Declaration(digest, tuple(schedules), (application,), pod, push_side)
 
 
 def with_declaration(declared: Declared, ours: Declaration, starting: bool) -> Declared:
@@ -62,18 +91,25 @@ def with_declaration(declared: Declared, ours: Declaration, starting: bool) -> D
     code = list(declared.code)
     for index, known in enumerate(code):
         if known.digest == ours.digest:
-            queues = sorted({*known.queues, *ours.queues}) if known.queues and ours.queues else []
-            code[index] = replace(ours if starting else known, queues=tuple(queues))
+            applications = tuple(dict.fromkeys(known.applications + ours.applications))
+            # Giving the schedules again brings back any that were removed by hand.
+            renewed = replace(known, schedules=_restored(known, ours), applications=applications)
+            code[index] = ours if starting else renewed
             break
     else:
         code.insert(0 if ours.digest in declared.dropped else len(code), ours)
     return replace(declared, code=tuple(code))
 
 
+def _restored(known: Declaration, ours: Declaration) -> tuple[Schedule, ...]:
+    """Workers may list the same schedules in different orders, and must not keep rewriting them."""
+    return known.schedules if len(known.schedules) == len(ours.schedules) else ours.schedules
+
+
 def rivals(declared: Declared, ours: Declaration) -> list[str]:
     """The digests of the other revisions of a worker's application."""
     others = [other for other in declared.code if other.digest != ours.digest]
-    return [other.digest for other in others if other.shares_a_queue_with(ours)]
+    return [other.digest for other in others if other.is_same_application(ours)]
 
 
 def without(declared: Declared, digests: Collection[str]) -> Declared:
@@ -84,25 +120,42 @@ def without(declared: Declared, digests: Collection[str]) -> Declared:
     return replace(declared, code=code, dropped=tuple(dropped[-_DROPPED_KEPT:]))
 
 
-def in_force(declared: Declared) -> dict[str, tuple[Schedule, Source]]:
+def without_schedule(declared: Declared, schedule_id: str) -> Declared:
+    """An older revision's version of it goes too, or that would come back into force."""
+    kept, unwanted = in_force(declared).keys() - {schedule_id}, {schedule_id}
+    while unwanted:
+        code = [replace(d, schedules=_except(d.schedules, unwanted)) for d in declared.code]
+        spec = _except(declared.spec, unwanted)
+        declared = replace(declared, spec=spec, code=tuple(d for d in code if d.schedules))
+        unwanted = in_force(declared).keys() - kept
+    return declared
+
+
+def _except(schedules: Sequence[Schedule], ids: Collection[str]) -> tuple[Schedule, ...]:
+    return tuple(schedule for schedule in schedules if schedule.id not in ids)
+
+
+def in_force(declared: Declared) -> dict[str, InForce]:
     """By id: the spec's and every revision's, except those that a newer revision has edited."""
-    found: dict[str, tuple[Schedule, Source]] = {}
+    found: dict[str, InForce] = {}
     revisions = [(each, {s.id: s for s in each.schedules}) for each in declared.code]
     for index, (older, schedules) in enumerate(revisions):
         edited: set[str] = set()
         for newer, theirs in revisions[index + 1 :]:
-            if newer.shares_a_queue_with(older):
+            if newer.is_same_application(older):
                 added = {_target(theirs[key]) for key in theirs.keys() - schedules.keys()}
                 gone = schedules.keys() - theirs.keys()
                 edited |= {key for key in gone if _target(schedules[key]) in added}
-        found |= {key: (each, "code") for key, each in schedules.items() if key not in edited}
-    return found | {schedule.id: (schedule, "spec") for schedule in declared.spec}
+        for key, each in schedules.items():
+            if key not in edited:
+                found[key] = InForce(each, "code", older.push_side)
+    return found | {s.id: InForce(s, "spec", declared.spec_push_side) for s in declared.spec}
 
 
 def changes(before: Declared, after: Declared) -> Iterator[Change]:
     old, new = in_force(before), in_force(after)
-    removed = [schedule for key, (schedule, _) in old.items() if key not in new]
-    added = [schedule for key, (schedule, _) in new.items() if key not in old]
+    removed = [each.schedule for key, each in old.items() if key not in new]
+    added = [each.schedule for key, each in new.items() if key not in old]
     edits = _pair_edits(removed, added)
     yield from (Change(*now, edits.get(now[0])) for key, now in new.items() if old.get(key) != now)
     yield from (Change(schedule, None) for schedule in removed)

@@ -28,6 +28,7 @@ class _Added(msgspec.Struct, omit_defaults=True):
     queue: str
     schedule: str  # as JSON
     source: Source
+    push_side: str
     tick: int  # its first, unless it exists already
     replaces: str = ""  # the id of the schedule that it is an edit of
     same_times: bool = False  # as that one
@@ -49,12 +50,13 @@ def read(
 
 def update(
     redis: RedisConnection, owner: str, look: Callable[[], Seen], decide: Callable[[Seen], Declared]
-) -> None:
+) -> tuple[Declared, Declared]:
+    """Returns what was declared before, and what is now."""
     for _ in range(_MAX_TRIES):
         seen = look()
         wanted = decide(seen)
         if wanted == seen.declared or _write(redis, owner, seen, wanted):
-            return
+            return seen.declared, wanted
     raise RedisError(f"the schedules of {owner or 'these workers'} keep being changed by others")
 
 
@@ -66,12 +68,12 @@ def _write(redis: RedisConnection, owner: str, seen: Seen, wanted: Declared) -> 
             f"over the limit of {_MAX_BYTES}"
         )
     added, removed = [], []
-    for schedule, source, old in changes(seen.declared, wanted):
+    for schedule, source, push_side, old in changes(seen.declared, wanted):
         if source is None:
             removed.append(schedule.id)
             continue
         definition, tick = msgspec.json.encode(schedule).decode(), schedule.next_tick(seen.now)
-        added.append(_Added(schedule.id, schedule.queue, definition, source, tick))
+        added.append(_Added(schedule.id, schedule.queue, definition, source, push_side, tick))
         if old:
             added[-1].replaces = old.id
             added[-1].same_times = (old.cron, old.timezone) == (schedule.cron, schedule.timezone)

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from qwp.errors import InvalidScheduleError, RedisError
 from qwp.schedules import Schedule, check_together
 from qwp.schedules import declarations as rules
-from qwp.schedules.declarations import Declaration, Declared, Source
+from qwp.schedules.declarations import Application, Declaration, Declared, Source
 from qwp.store import declarations
 from qwp.store.connection import RedisConnection
 from qwp.store.declarations import Seen
@@ -44,7 +44,7 @@ class ScheduleView(msgspec.Struct, frozen=True):
     skipped: int  # ticks, in all
     job_id: str | None  # of the last job that it queued
     # Of that job: waiting, started, succeeded, failed, deleted or trimmed. It stays "started"
-    # between retries, and for good if a worker of the first release has run it.
+    # between retries, and for good if PHP or a worker of the first release has run it.
     job_state: str | None
 
 
@@ -78,7 +78,8 @@ class Schedules:
         Raises InvalidScheduleError past the limits of `qwp.schedules.check_together`.
         """
         spec = check_together(schedules)
-        self._update(pool, lambda declared: replace(declared, spec=spec))
+        side = self._redis.settings.push_side if spec else Declared().spec_push_side
+        self._update(pool, lambda declared: replace(declared, spec=spec, spec_push_side=side))
 
     def declared(self, owner: str) -> Declared:
         """Its spec's schedules, and a Declaration for each revision of its code that has any."""
@@ -96,6 +97,11 @@ class Schedules:
     def remove(self, owner: str) -> None:
         """Drop all that it has declared, in code and spec. A live worker declares its own again."""
         self._update(owner, lambda _: Declared())
+
+    def remove_schedule(self, view: ScheduleView) -> None:
+        """Take it from all its owners. One that is live declares it again."""
+        for owner in view.owners:
+            self._update(owner, lambda declared: rules.without_schedule(declared, view.id))
 
     def owners(self) -> list[str]:
         """Those that have declared anything. "" is among them if workers outside pools have."""
@@ -187,8 +193,7 @@ class Schedules:
         stuck = 0
         for view in due:
             outcome = problems.get(view.id) or outcomes[view.id]
-            fields = {"schedule": view.id, "queue": view.schedule.queue}
-            fields["job_name"] = view.schedule.job
+            fields = _log_fields(view.schedule)
             if outcome == "queued":
                 log.info("queued a scheduled job", extra=fields)
             elif outcome == "skipped":
@@ -221,8 +226,9 @@ class WorkerSchedules:
         settings = self._redis.settings
         ours = self._ours
         if not ours or ours.schedules != tuple(schedules):
-            queues = () if settings.pool else settings.queues
-            ours = rules.declaration_of(schedules, queues, settings.pod)
+            outside_pools = Application.of(settings.handlers, settings.queues)
+            application = Application() if settings.pool else outside_pools
+            ours = rules.declaration_of(schedules, application, settings.pod, settings.push_side)
 
         def decide(seen: Seen) -> Declared:
             stamped = replace(ours, declared_at=seen.now)
@@ -230,19 +236,37 @@ class WorkerSchedules:
             gone = [d for d in rules.rivals(declared, ours) if d not in seen.holders]
             return rules.without(declared, gone if drop_others else [])
 
-        declarations.update(self._redis, settings.pool, lambda: self._look(ours), decide)
+        before, after = declarations.update(
+            self._redis, settings.pool, lambda: self._look(ours), decide
+        )
+        if before != after:
+            _log_changes(before, after)
         self._ours = ours
         return bool(rules.rivals(self._seen.declared, ours))
 
     def _look(self, ours: Declaration) -> Seen:
         """Read until we have asked after every other revision that the answer names."""
-        caller = {"worker": self._worker, "digest": ours.digest} if ours.schedules else {}
+        # Even with no schedules: that replaces the digest of the code that we had before a reload.
+        caller = {"worker": self._worker, "digest": ours.digest}
         while True:
             last, owner = self._seen, self._redis.settings.pool
             asked = {d: last.holders.get(d, "") for d in rules.rivals(last.declared, ours)}
             self._seen = declarations.read(self._redis, owner, last, asked, **caller)
             if asked.keys() >= set(rules.rivals(self._seen.declared, ours)):
                 return self._seen
+
+
+def _log_changes(before: Declared, after: Declared) -> None:
+    old, new = rules.in_force(before), rules.in_force(after)
+    for verb, these, others in ("removed", old, new), ("added", new, old):
+        for key, (schedule, *_) in these.items():
+            if key not in others:
+                when = schedule.cron, schedule.timezone
+                log.info("%s a schedule: %s in %s", verb, *when, extra=_log_fields(schedule))
+
+
+def _log_fields(schedule: Schedule) -> dict[str, str]:
+    return {"schedule": schedule.id, "queue": schedule.queue, "job_name": schedule.job}
 
 
 def _view(row: list[bytes], now: float) -> ScheduleView:

@@ -16,7 +16,6 @@
 local declared_key, schedule_owners_key, schedule_key, ticks_key, queues_key = import('keys')
 local worker_key, workers_key = import('keys')
 local now = import('clock')
-local APPEND = import('lists')
 local set_next_tick = import('next_tick')
 local request = import('request')
 
@@ -53,7 +52,7 @@ local function create(added)
     tick = added.same_times and redis.call('ZSCORE', ticks_key, added.replaces) or tick
   end
   redis.call('HSET', schedule_key(added.id), 'schedule', added.schedule, 'queue', added.queue,
-    'append', APPEND, 'owners', '{}')
+    'owners', '{}')
   redis.call('SADD', queues_key, added.queue)
   set_next_tick(added.id, added.queue, tick)
 end
@@ -61,6 +60,8 @@ end
 for _, added in ipairs(request.added) do
   if not redis.call('ZSCORE', ticks_key, added.id) then create(added) end
   set_source(added.id, added.source)
+  local append = added.push_side == 'right' and 'RPUSH' or 'LPUSH'
+  redis.call('HSET', schedule_key(added.id), 'append', append)
 end
 for _, id in ipairs(request.removed) do
   local queue = redis.call('HGET', schedule_key(id), 'queue')

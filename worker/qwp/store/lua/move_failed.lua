@@ -22,6 +22,7 @@ local end_jobs = import('endings')
 local TO_OLDER, from_oldest = import('lists')
 local once = import('receipts')
 local request = import('request')
+local note_tick_ending = import('tick_endings')
 local schedule = import('waiting')
 
 local queue = request.queue
@@ -49,6 +50,7 @@ local function move(position, action, delay, entry, body)
   if not index then return end
   if action == 'retry' then
     schedule(queue, body, delay)
+    note_tick_ending('', body)
   else
     end_jobs(queue, action == 'exhaust' and 'exhausted' or 'deleted', {entry})
   end
