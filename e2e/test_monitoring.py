@@ -11,7 +11,7 @@ from e2e.support.cluster import is_ready, until
 from e2e.support.operator import CHART
 from e2e.support.prometheus import Prometheus, start_server
 from e2e.support.shell import CommandError
-from tests.monitoring.dashboards import DASHBOARDS, queries
+from tests.monitoring.dashboards import DASHBOARDS, OF_TENANTS_AND_SCHEDULES, queries
 
 
 def start_database(ns):
@@ -73,6 +73,9 @@ def check_panels(prometheus, panels, began):
 
     # One slow scrape hides a target's series until the next.
     for key, target in panels.items():
+        if key[1] in OF_TENANTS_AND_SCHEDULES:
+            assert not values(target), key
+            continue
         until(lambda target=target: any(map(math.isfinite, values(target))), f"data in {key}", 10)
 
 

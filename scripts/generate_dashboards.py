@@ -1,5 +1,6 @@
 """Write the chart's two Grafana dashboards."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ SLOTS = "A pod has processes x concurrency slots. Blank while there are no pods.
 POOL_SLOTS = "As the operator sees them, so also on pods too brief to be scraped."
 NEEDS_TARGET = "Only for a pool with scaling.targetWaitSeconds."
 WITHIN_TARGET = f"The share of jobs that started in time, which should be 95%. {NEEDS_TARGET}"
+TARGET_ROW = "Target wait and slots"
 
 
 def job_tiles(q: Queries, width: int) -> list[Any]:
@@ -290,6 +292,44 @@ def target_of_one_pool(q: Queries) -> list[Any]:
     ]
 
 
+def tenants_and_schedules(q: Queries) -> list[Any]:
+    tenants = f"max by (queue, state) ({q.of_queues('qwp_queue_tenants')})"
+    held_back = f"max by (queue) ({q.of_queues('qwp_queue_tenant_limited_jobs')})"
+    # A schedule's queue need not be one that the pool serves, so $queue does not apply.
+    overdue = f"max by (job_name) ({q.of_pools('qwp_schedule_overdue_seconds')})"
+    skipped = rate(q.of_pools("qwp_schedule_skipped_ticks_total"), "job_name")
+    return [
+        graph(
+            "Tenants",
+            "Those with jobs waiting, and those of them at a limit. Only with worker.fairBy.",
+            "short",
+            {"{{queue}} {{state}}": tenants},
+            width=6,
+        ),
+        graph(
+            "Jobs at their tenants' limits",
+            "More pods would not start these sooner. Only for a queue with tenants' limits.",
+            "short",
+            {"{{queue}}": held_back},
+            width=6,
+        ),
+        graph(
+            "Overdue ticks",
+            "How long a tick has been due and not fired. Only for a pool with schedules.",
+            "s",
+            {"{{job_name}}": overdue},
+            width=6,
+        ),
+        graph(
+            "Skipped ticks",
+            "A tick is skipped while its last job still waits. Only for a pool with schedules.",
+            "ops",
+            {"{{job_name}}": skipped},
+            width=6,
+        ),
+    ]
+
+
 def frame(title: str, description: str, q: Queries, *, many: bool) -> dashboard.Dashboard:
     source = dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
     link = dashboard.DashboardLink("Queues").type(DashboardLinkType.DASHBOARDS).tags([TAG])
@@ -317,12 +357,14 @@ def frame(title: str, description: str, q: Queries, *, many: bool) -> dashboard.
     return board
 
 
-def write(uid: str, board: dashboard.Dashboard, panels: list[Any], target_row: list[Any]) -> None:
-    for number, panel in enumerate(panels, start=1):
-        board.with_panel(panel.id(number))
-    board.with_row(dashboard.Row("Target wait and slots").id(len(panels) + 1))
-    for number, panel in enumerate(target_row, start=len(panels) + 2):
-        board.with_panel(panel.id(number))
+def write(uid: str, board: dashboard.Dashboard, rows: dict[str, list[Any]]) -> None:
+    """`rows` maps a heading to its panels. The first has none."""
+    ids = itertools.count(1)
+    for heading, panels in rows.items():
+        if heading:
+            board.with_row(dashboard.Row(heading).id(next(ids)))
+        for panel in panels:
+            board.with_panel(panel.id(next(ids)))
     text = JSONEncoder(sort_keys=True, indent=2).encode(board.uid(uid).build())
     (FOLDER / f"{uid}.json").write_text(text + "\n")
 
@@ -331,11 +373,11 @@ if __name__ == "__main__":
     several, one = Queries("=~"), Queries("=")
     about = "Whether jobs are waiting, why each pool has its size, and which jobs fail."
     board = frame("All pools", about, several, many=True)
-    write("qwp-pools", board, all_pools(several), targets_of_all_pools(several))
+    write("qwp-pools", board, {"": all_pools(several), TARGET_ROW: targets_of_all_pools(several)})
     about = "One pool's queues, jobs, pods and rollouts."
-    write(
-        "qwp-pool",
-        frame("One pool", about, one, many=False),
-        one_pool(one),
-        target_of_one_pool(one),
-    )
+    rows = {
+        "": one_pool(one),
+        TARGET_ROW: target_of_one_pool(one),
+        "Tenants and schedules": tenants_and_schedules(one),
+    }
+    write("qwp-pool", frame("One pool", about, one, many=False), rows)

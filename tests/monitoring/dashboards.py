@@ -6,6 +6,13 @@ from string import Template
 
 CHART = Path(__file__).resolve().parents[2] / "charts/queueworkerpool"
 DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in CHART.glob("dashboards/*.json")}
+# These panels are blank for a pool that has neither.
+OF_TENANTS_AND_SCHEDULES = (
+    "Tenants",
+    "Jobs at their tenants' limits",
+    "Overdue ticks",
+    "Skipped ticks",
+)
 
 
 def panels(dashboard):

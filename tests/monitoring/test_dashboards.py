@@ -7,7 +7,7 @@ import pytest
 
 from qwp.telemetry.prometheus import Metrics
 from qwp_operator.controller.metrics import PoolCollector
-from tests.monitoring.dashboards import CHART, DASHBOARDS, panels, queries
+from tests.monitoring.dashboards import CHART, DASHBOARDS, OF_TENANTS_AND_SCHEDULES, panels, queries
 from tests.monitoring.samples import promtool
 
 QUERIES = {key: target["expr"] for key, target in queries("shop", "mail").items()}
@@ -92,6 +92,26 @@ def test_the_target_row_shows_the_share_in_time_and_the_wait_as_a_share_of_the_t
         evaluate(
             tmp_path, series, targets["qwp-pools", title, "A"]["expr"], {f"{{{scope}}}": value}
         )
+
+
+def test_the_row_of_tenants_and_schedules_shows_only_the_chosen_pools(tmp_path):
+    scope, tick = 'namespace="shop", pool="mail"', 'queue="unserved", job_name="digest"'
+    series = {
+        f'qwp_queue_tenants{{{scope}, queue="q", state="limited"}}': "3x60",
+        f'qwp_queue_tenant_limited_jobs{{{scope}, queue="q"}}': "500x60",
+        f"qwp_schedule_overdue_seconds{{{scope}, {tick}}}": "90x60",
+        f"qwp_schedule_skipped_ticks_total{{{scope}, {tick}}}": "0+30x60",
+    }
+    shown = [
+        {'{queue="q", state="limited"}': 3},
+        {'{queue="q"}': 500},
+        {'{job_name="digest"}': 90},
+        {'{job_name="digest"}': 0.5},
+    ]
+    for title, expected in zip(OF_TENANTS_AND_SCHEDULES, shown, strict=True):
+        for pool in "mail", "plain":
+            query = queries("shop", pool, "q", rate_interval="4m")["qwp-pool", title, "A"]["expr"]
+            evaluate(tmp_path, series, query, expected if pool == "mail" else {})
 
 
 def test_two_operator_pods_that_report_one_queue_do_not_double_it(tmp_path):

@@ -15,6 +15,7 @@ from qwp_operator.controller.metrics import PoolCollector, PoolMetrics
 from qwp_operator.controller.pool_schedules import PoolSchedules
 from qwp_operator.controller.sweeper import Scope, Sweeper
 from qwp_operator.policy import manifests
+from qwp_operator.policy.schedules import are_expected
 from qwp_operator.queues import ticker
 from qwp_operator.queues.pool_redis import PoolRedis, RedisTarget
 from tests.operator.passes import Passes
@@ -56,11 +57,13 @@ class Loop(Passes):
     def connect(self, url, prefix=""):
         self.redis = PoolRedis(RedisTarget(url, key_prefix=prefix), lambda: None)
 
-    def run(self):
-        snapshot = self.redis.snapshot(["emails"], 10, self.key)
-        self.declared = self.schedules.read(self.redis, changed=True, now=self.now)
-        size = super().run(snapshot=snapshot)
-        self.schedules.apply(self.redis, self.plan.scheduling)
+    def run(self, seconds=1, changed=True):
+        for _ in range(seconds):
+            snapshot = self.redis.snapshot(["emails"], 10, self.key)
+            expected = are_expected(self.status, snapshot)
+            self.declared = self.schedules.read(self.redis, changed, expected, self.now)
+            size = super().run(snapshot=snapshot)
+            self.schedules.apply(self.redis, self.plan.scheduling)
         return size
 
     def metric(self, name):
@@ -86,10 +89,10 @@ def lead(redis_server, monkeypatch):
 def start(redis_server):
     """Make a worker of shop/emails live on a pod. Returns a function that ends it."""
 
-    def start(on_pod, *schedules, job_timeout=60):
+    def start(on_pod, *schedules, job_timeout=60, state=WorkerState.WORKING):
         given = {"redis_url": redis_server.url, "pool": "shop/emails", "pod": on_pod, "lease": 3600}
         store, worker = Store(load(given, environ={})), f"worker-{on_pod}"
-        store.workers.beat(worker, WorkerInfo(job_timeout=job_timeout), WorkerState.WORKING, [])
+        store.workers.beat(worker, WorkerInfo(job_timeout=job_timeout), state, [])
         if schedules:
             store.schedules.of_worker(worker).declare(schedules)
         return lambda: store.workers.leave(worker)
@@ -126,6 +129,30 @@ def test_a_pool_without_schedules_writes_nothing(lead, redis_server):
     loop = lead().add("shop/emails")
     assert loop.run() == 0
     assert redis_server.client.keys() == []
+
+
+def test_a_pool_without_schedules_is_read_again_only_on_a_sign_of_them(
+    lead, start, store, redis_server
+):
+    loop = lead().add("shop/emails")
+    start("a", IN_CODE)()
+    loop.run(20, changed=False)
+    assert not loop.declared.code
+
+    move_tick(redis_server.client, store.schedules.all().schedules[0], 8)
+    loop.run(changed=False)
+    assert loop.status.code_schedules == 1
+    redis_server.client.flushall()
+    loop.run(5, changed=False)
+    assert loop.plan.scheduling.needs_pod
+
+
+def test_a_tick_that_wakes_a_pool_with_tenants_limits_is_said_to_be_due(lead, store, redis_server):
+    limits = {"fairBy": "system_id", "tenantConcurrency": ["emails=2"]}
+    loop = lead().add("shop/emails", schedules=[YEARLY], worker=limits)
+    move_tick(redis_server.client, store.schedules.all().schedules[0], 8)
+    assert loop.run() == 1
+    assert "due soon" in loop.status.reason and "limits" not in loop.status.reason
 
 
 def test_a_tick_wakes_the_pool_and_is_fired_with_its_payload_as_written(lead, store, redis_server):
@@ -200,8 +227,35 @@ def test_a_rollout_keeps_one_pod_until_it_has_dropped_the_old_codes_schedules(le
     assert (loop.plan.decision.replicas, loop.plan.decision.code) == (1, "Declaring")
 
     store.schedules.remove_code("shop/emails")
-    loop.run()
+    loop.run(30)
     assert (loop.status.code_schedules, loop.plan.decision.replicas) == (None, 0)
+
+
+@pytest.mark.parametrize(
+    ("state", "seconds"), [(WorkerState.STANDBY, 60), (WorkerState.WORKING, 10)]
+)
+def test_a_worker_that_has_had_no_chance_to_declare_does_not_show_that_the_code_has_none(
+    lead, start, redis_server, state, seconds
+):
+    start("a", IN_CODE)
+    loop = lead().add("shop/emails", pod("a"), scaling={"scaleDownDelaySeconds": 0})
+    redis_server.client.flushall()
+    stop = start("a", state=state)
+    loop.run(seconds)
+    stop()
+    loop.set_pods(replicas=0)
+    assert (loop.run(60), loop.plan.decision.code) == (1, "Declaring")
+    assert loop.status.code_schedules == 1
+
+
+def test_an_old_pod_that_declared_the_same_schedules_last_keeps_no_pod_while_it_drains(lead, start):
+    start("b", IN_CODE)
+    start("a", IN_CODE, state=WorkerState.DRAINING)
+    draining = pod("a", "old", stopping=True)
+    loop = lead().add("shop/emails", draining, pod("b"), scaling={"scaleDownDelaySeconds": 0})
+    assert loop.run(30) == 0
+    loop.set_pods(draining)
+    assert (loop.run(5), loop.status.code_schedules) == (0, 1)
 
 
 def test_a_rollback_to_the_first_release_removes_the_codes_schedules(lead, start, store):

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from qwp.errors import SettingError
 from qwp.protocol import QueueView, Snapshot, TenantsView, Usage, WorkerState, duration_bucket
@@ -12,6 +13,7 @@ from qwp_operator.policy.follow_up import follow_up
 from tests.operator.passes import Passes, worker
 from tests.operator.pools import applier, connect, pod, pool
 from tests.support.tenants import Consumer, jobs_of, tenant_keys
+from tests.support.wait import wait_until
 
 BY_LENGTH = {"targetPendingPerReplica": 1, "scaleDownDelaySeconds": 5}
 BY_WAIT = {"targetWaitSeconds": 30}
@@ -185,6 +187,65 @@ def one_pass(api_port, redis_server):
 
     yield one_pass
     redis.close()
+
+
+@both_rules
+@pytest.mark.parametrize(
+    ("rate", "earlier", "running", "waits_for_a_pod"),
+    [
+        ("50/s", [], "other", True),
+        ("50/s", [0.1 * n for n in range(50)], "bulk", True),
+        ("50/s", [1.05] * 50, "bulk", False),
+        ("1000/m", [0.005 * n for n in range(100)], "bulk", False),
+        ("3/h", [10] * 3, "other", False),
+    ],
+    ids=["behind long jobs", "a fifth of its rate", "window just opened", "a burst", "used up"],
+)
+def test_a_full_pool_grows_only_for_a_tenant_that_falls_behind_its_rate(
+    redis_server, scaling, rate, earlier, running, waits_for_a_pod
+):
+    """`earlier` says how many seconds ago each of bulk's finished jobs started."""
+    limits, redis = [f"emails={rate}"], redis_server.client
+    fair = Consumer(redis_server.url, queues=["emails"], tenant_rate_limit=limits)
+    redis.lpush("queue:emails:pending", *jobs_of("bulk", 1))
+    fair.sort()
+    fair.settle(*fair.take(1))
+    [starts] = redis.keys("qwp:tenant*rate*")
+    redis.lpush("queue:emails:pending", *jobs_of(running, 2))
+    fair.sort()
+    assert len(fair.take(2)) == 2
+    redis.lpush("queue:emails:pending", *jobs_of("bulk", 200))
+    fair.sort()
+    snapshot = _with_starts(fair.store, redis, starts, earlier)
+    fair.store.close()
+
+    settings = {"fairBy": "system_id", "concurrency": 2, "tenantRateLimit": limits}
+    passes = Passes(pod("a"), scaling=scaling, worker=settings)
+    quick = {"emails": {duration_bucket(0.001): (2000, 2.0)}}
+    for second in range(40):
+        age = second if waits_for_a_pod else 0
+        usage = Usage(2 + 2 * second, 2 * age, quick)
+        full = worker("a", 2, slots=2, state=WorkerState.WORKING, fair_by="system_id")
+        workers = {"a": structs.replace(full, seen_at=second, usage=usage)}
+        view = structs.replace(snapshot.queues["emails"], oldest_wait=second)
+        passes.run(snapshot=Snapshot(second, {"emails": view}, workers))
+    assert (passes.workload.replicas > 1) == waits_for_a_pod
+    assert ("would not start sooner" in passes.status.reason) != waits_for_a_pod
+
+
+def _with_starts(store, redis, key, ages):
+    """A snapshot that was taken right after the tenant's starts were given these ages."""
+
+    def attempt():
+        seconds, microseconds = redis.time()
+        now = seconds + microseconds / 1e6
+        redis.delete(key)
+        if ages:
+            redis.rpush(key, *(round((now - age) * 1000) for age in ages))
+        snapshot = store.snapshot(["emails"])
+        return snapshot.now - now < 0.1 and snapshot
+
+    return wait_until(attempt)
 
 
 def test_the_metrics_count_tenants_without_naming_them(fair, one_pass):

@@ -127,6 +127,8 @@ class TenantsView(msgspec.Struct):
     startable: int = 0
     waiting: int = 0  # tenants that have such jobs
     limited: int = 0  # those of them that are at a limit
+    # With a rate limit: one of them is under its limits, yet starts jobs well below that rate.
+    starved: bool = False
 
 
 class DueTicks(msgspec.Struct):

@@ -14,6 +14,7 @@ from qwp_operator.kube.status_writer import StatusWriter
 from qwp_operator.policy.drift import ownership_problem
 from qwp_operator.policy.observed import Observed, Unmanaged
 from qwp_operator.policy.problems import Problem
+from qwp_operator.policy.schedules import are_expected
 from qwp_operator.queues.pool_redis import redis_problem
 from qwp_operator.spec import Json, Pool, read_pool
 
@@ -64,7 +65,10 @@ class Observer:
         reachable = status.condition("RedisReachable")
         self._connector.refresh(pool, bool(reachable and reachable.status == "False"), now)
         snapshot, unreadable = self._snapshot(pool, now)
-        redis = self._connector.redis if snapshot else None
+        declared = None
+        if snapshot and (redis := self._connector.redis):
+            expected = are_expected(status, snapshot)
+            declared = self._schedules.read(redis, bool(changed), expected, now)
         return Observed(
             pool=pool,
             status=status,
@@ -72,7 +76,7 @@ class Observer:
             deployment=deployment.view,
             snapshot=snapshot,
             lessons=self._lessons or "",
-            declared=self._schedules.read(redis, bool(changed), now) if redis else None,
+            declared=declared,
             redis_problem=unreadable,
             invalid_spec=self._invalid_spec,
             secrets=self._connector.secrets,

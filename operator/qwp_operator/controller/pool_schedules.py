@@ -23,13 +23,16 @@ class PoolSchedules:
         self._read_at = 0.0
         self._unsettled = False
 
-    def read(self, redis: PoolRedis, changed: bool, now: float) -> Declared | None:
+    def read(self, redis: PoolRedis, changed: bool, expected: bool, now: float) -> Declared | None:
         """What Redis has of the pool; None if that is unknown.
 
         `changed` means that the pool or its pods have, which the schedules are likely to follow.
+        A pool that has none, and is not `expected` to, is read only then: a worker declares its
+        code's before its pod is ready.
         """
-        known = self._declared is not None and redis is self._redis
-        if changed or not known or now - self._read_at >= _REREAD_EVERY:
+        known = self._declared if redis is self._redis else None
+        in_use = expected or (known and (known.spec or known.code))
+        if changed or known is None or (in_use and now - self._read_at >= _REREAD_EVERY):
             self._redis, self._declared, self._read_at, self._unsettled = redis, None, now, True
             with suppress(RedisError, ValueError):
                 self._declared = redis.read_declared(self._key)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from qwp_operator.policy.dead_workers import Suspect
 from qwp_operator.policy.publication import PublicationHistory
 from qwp_operator.policy.rules import RuleHistory
+from qwp_operator.policy.schedules import Doubt
 from qwp_operator.policy.sizing import SizeHistory
 from qwp_operator.policy.workload import Pod
 
@@ -25,4 +26,5 @@ class Memory:
     absent_since: Mapping[str, float] = field(default_factory=dict)
     """By name: ready pods that Redis lists no worker for."""
     suspects: Mapping[str, Suspect] = field(default_factory=dict)
+    schedules_doubt: Doubt | None = None
     publication_history: PublicationHistory = field(default_factory=PublicationHistory)

@@ -68,7 +68,7 @@ class Observed:
     lessons: str = ""
     """What an earlier leader learnt for sizing the pool, as it was saved in Redis."""
     declared: Declared | None = None
-    """The pool's schedules, as Redis had them within the last few seconds. None if unknown."""
+    """The pool's schedules, as Redis had them when they were last read. None if unknown."""
     invalid_spec: Problem | None = None
     """What is wrong with the latest edit. `pool` is then the last spec that was good."""
     secrets: SecretsView = field(default_factory=SecretsView)

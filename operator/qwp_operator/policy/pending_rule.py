@@ -51,7 +51,8 @@ def without_work(demand: Demand) -> Size:
     if demand.held_back:
         return Size(1, "TenantLimited", "One pod starts jobs as their tenants' limits allow")
     if demand.has_tenants_jobs:
-        return Size(1, "Sorting", "One pod finds out which jobs their tenants' limits let start")
+        reason = "Jobs are waiting or due soon, so one pod runs until it is known what they need"
+        return Size(1, "Sorting", reason)
     if demand.paused:
         return Size(0, "Paused", "The only waiting jobs are in paused queues")
     return Size(0, "Idle", "No job is runnable")

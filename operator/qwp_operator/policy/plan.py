@@ -97,7 +97,7 @@ def _with_size(observed: Observed, memory: Memory, now: float) -> Plan:
     proven = status.ready_revision(workload, observed.status.ready_revision)
     pods, rolling = sized_pods(workload, course) or (), bool(workload.old)
     stuck = [pod.problem for pod in pods if pod.stuck]
-    scheduling = schedules.plan(observed)
+    scheduling = schedules.plan(observed, memory.schedules_doubt, now)
     sizing = SizingInput(
         replicas=workload.replicas,
         need=work.need,
@@ -114,7 +114,12 @@ def _with_size(observed: Observed, memory: Memory, now: float) -> Plan:
     grow = None
     if exists and decision.replicas > workload.replicas and not _growth_waits(observed, course):
         grow = Resize(workload.replicas, decision.replicas, decision.reason)
-    memory = replace(memory, rule_history=work.history, size_history=decision.history)
+    memory = replace(
+        memory,
+        rule_history=work.history,
+        size_history=decision.history,
+        schedules_doubt=scheduling.doubt,
+    )
     held = demand.jobs_by_pod(observed.snapshot.workers.values()) if observed.snapshot else None
     return Plan(
         decision,

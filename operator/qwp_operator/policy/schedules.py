@@ -1,10 +1,26 @@
 """What the operator changes in a pool's schedules, and when a pod must declare the code's."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from qwp.protocol import WorkerView
+from qwp.protocol import Snapshot, WorkerState, WorkerView
 from qwp.schedules import Schedule
 from qwp_operator.policy.observed import Observed
+from qwp_operator.spec import Status
+
+_NOTICED_WITHIN = 10.0  # seconds: a worker declares every 5 s, and we read that every 4 s
+
+
+class Doubt(NamedTuple):
+    """Redis may be wrong about the code's schedules. Only a worker can mend that."""
+
+    revision: str
+    lost: bool
+    """Redis has none, though the code had some. Otherwise it has those of an old pod."""
+    since: float
+    """From then on, a worker of this revision has been in a position to mend it."""
+    settled: bool = False
+    """It has had the time and has changed nothing, so Redis is right."""
 
 
 @dataclass(frozen=True)
@@ -14,12 +30,20 @@ class SchedulePlan:
     remove_code: bool = False
     in_code: int = 0
     """How many the pool's code declares. The status keeps it, in case Redis loses them."""
-    needs_pod: bool = False
-    """Redis has lost those, or still has an earlier revision's. Only a worker can mend either."""
+    doubt: Doubt | None = None
+
+    @property
+    def needs_pod(self) -> bool:
+        return self.doubt is not None and not self.doubt.settled
 
 
-def plan(observed: Observed) -> SchedulePlan:
-    declared, wanted = observed.declared, observed.pool.schedules
+def are_expected(status: Status, snapshot: Snapshot) -> bool:
+    """Whether there is a sign of schedules that Redis did not have at the last look."""
+    return bool(status.code_schedules) or any(view.ticks for view in snapshot.queues.values())
+
+
+def plan(observed: Observed, doubt: Doubt | None, now: float) -> SchedulePlan:
+    declared, wanted, workload = observed.declared, observed.pool.schedules, observed.workload
     before = observed.status.code_schedules or 0
     if observed.snapshot is None:
         return SchedulePlan(in_code=before)
@@ -27,20 +51,30 @@ def plan(observed: Observed) -> SchedulePlan:
         return SchedulePlan(wanted or None, in_code=before)
 
     spec = None if declared.spec == wanted else wanted
-    active = {pod.uid for pod in observed.workload.active}
-    workers = [w for w in observed.snapshot.workers.values() if w.live and w.pod in active]
-    ready = {pod.uid for pod in observed.workload.new if pod.ready}
-    has_declared = any(worker.pod in ready for worker in workers)
-    if declared.code and has_declared and all(map(_is_first_release, workers)):
+    live = [worker for worker in observed.snapshot.workers.values() if worker.live]
+    active, ready = {p.uid for p in workload.active}, {p.uid for p in workload.new if p.ready}
+    workers = [worker for worker in live if worker.pod in active]
+    rolled_back = any(w.pod in ready for w in workers) and all(map(_is_first_release, workers))
+    if declared.code and rolled_back:
         return SchedulePlan(spec, remove_code=True)
+
     in_code = len({each for revision in declared.code for each in revision.schedules})
-    if before and not in_code and not has_declared:
-        return SchedulePlan(spec, in_code=before, needs_pod=True)
+    lost = bool(before and not in_code)
     # A pool with no work would otherwise stop its new worker before that sees the old one go.
-    workload = observed.workload
     old = {p.uid for p in workload.pods if p.revision != workload.revision and not p.finished}
-    outdated = any(revision.pod in old for revision in declared.code)
-    return SchedulePlan(spec, in_code=in_code, needs_pod=outdated)
+    if not (lost or any(revision.pod in old for revision in declared.code)):
+        return SchedulePlan(spec, in_code=in_code)
+
+    # A worker that stands by or drains neither declares its schedules nor keeps them in force.
+    working = {worker.pod for worker in live if worker.state == WorkerState.WORKING}
+    can_mend = bool(working & ready) and not working & old
+    same = doubt and (doubt.revision, doubt.lost) == (workload.revision, lost)
+    if not (doubt and same and (can_mend or doubt.settled)):
+        doubt = Doubt(workload.revision, lost, since=now)
+    # After an outage, a worker waits for a lease before it drops another revision's.
+    if now - doubt.since >= _NOTICED_WITHIN + observed.pool.settings.lease:
+        return SchedulePlan(spec, in_code=in_code, doubt=doubt._replace(settled=True))
+    return SchedulePlan(spec, in_code=in_code or before, doubt=doubt)
 
 
 def _is_first_release(worker: WorkerView) -> bool:

@@ -53,6 +53,9 @@ def limited_queues(observed: Observed, usage: UsageHistory) -> dict[str, Limited
             per_second = min(math.ceil(jobs / seconds) for jobs, seconds in rates[name])
             filled = tenants.waiting * per_second * _job_seconds(name, usage, workers)
             slots = max(min(slots, max(math.ceil(filled), 1) - view.owned), 0)
+            # That takes the running jobs to be theirs, and as long as usual. If a tenant falls
+            # behind its rate they are not, and it needs a slot besides them.
+            slots = max(slots, int(tenants.starved))
         found[name] = LimitedQueue(
             startable=tenants.startable,
             slots_wanted=max(slots - free, 0),
