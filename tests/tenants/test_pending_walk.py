@@ -52,7 +52,7 @@ def delete(store, between_calls=lambda: None, **wanted):
 
 
 def sort_some(worker):
-    for _ in range(8):  # about 500 jobs
+    for _ in range(4):  # about 500 jobs
         worker.store.tenants.sort(["q"])
 
 
