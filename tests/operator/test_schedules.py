@@ -318,3 +318,15 @@ def test_another_name_for_the_same_redis_is_no_move(lead, start, store, redis_se
     deleted.schedules.close()
     wait_until(lambda: "shop/zz-deleted" not in store.schedules.owners(), what="a sweep")
     assert jobs_scheduled(store) == ["from_code"]
+
+
+def test_the_specs_ticks_follow_a_change_of_push_side(lead, store, redis_server):
+    loop = lead().add("shop/emails", schedules=[YEARLY])
+    loop.pool = pool(schedules=[YEARLY], redis={"url": redis_server.url, "pushSide": "right"})
+    loop.redis = PoolRedis(RedisTarget(redis_server.url, push_side="right"), lambda: None)
+    loop.run()
+    redis_server.client.rpush("queue:emails:pending", "earlier")
+    store.schedules.run_now(store.schedules.all().schedules[0].id)
+    assert redis_server.client.lindex("queue:emails:pending", 0) == b"earlier"
+    loop.run()
+    assert loop.plan.scheduling.spec is None

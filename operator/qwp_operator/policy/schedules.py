@@ -50,7 +50,8 @@ def plan(observed: Observed, doubt: Doubt | None, now: float) -> SchedulePlan:
     if declared is None:  # if Redis refuses to read them, the write's error will say why
         return SchedulePlan(wanted or None, in_code=before)
 
-    spec = None if declared.spec == wanted else wanted
+    same_side = not wanted or declared.spec_push_side == observed.pool.settings.push_side
+    spec = None if declared.spec == wanted and same_side else wanted
     live = [worker for worker in observed.snapshot.workers.values() if worker.live]
     active, ready = {p.uid for p in workload.active}, {p.uid for p in workload.new if p.ready}
     workers = [worker for worker in live if worker.pod in active]
