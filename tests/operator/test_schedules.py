@@ -330,3 +330,13 @@ def test_the_specs_ticks_follow_a_change_of_push_side(lead, store, redis_server)
     assert redis_server.client.lindex("queue:emails:pending", 0) == b"earlier"
     loop.run()
     assert loop.plan.scheduling.spec is None
+
+
+def test_a_last_call_after_its_pool_has_gone_leaves_no_connection(redis_server):
+    redis = PoolRedis(RedisTarget(redis_server.url), lambda: None)
+    before = len(redis_server.client.client_list())
+    redis.close()
+
+    assert redis.schedule_owners() == []
+
+    wait_until(lambda: len(redis_server.client.client_list()) == before)

@@ -126,7 +126,7 @@ class PoolRedis:
         self.save_lessons(f"{pool_key}/claim", claim)
 
     def close(self) -> None:
-        self._store.close()
+        self._store.close_for_good()  # the poller, the ticker and the sweeper share it
         if self._folder:
             self._folder.cleanup()
 

@@ -33,7 +33,7 @@ class Store:
         self.ownerless = Ownerless(redis)
         self.schedules = Schedules(redis)
         self._snapshots = Snapshots(redis)
-        self.tenants = Tenants(redis, self.snapshot)
+        self.tenants = Tenants(redis, self._snapshots)
 
     def exchange(self, worker: str, executor: int) -> Exchange:
         return Exchange(self._redis, worker, executor)
@@ -60,6 +60,11 @@ class Store:
         return {name: value for name, _, value in (line.partition(":") for line in lines) if value}
 
     def close(self) -> None:
+        self._redis.close()
+
+    def close_for_good(self) -> None:
+        """Other threads may still make a last call. That then leaves no connection open either."""
+        self._redis.keeps_connections = False
         self._redis.close()
 
 

@@ -74,6 +74,7 @@ class RedisConnection:
         self._pid = os.getpid()
         self._host: transport.Host | None = None
         self._recheck_at = 0.0
+        self.keeps_connections = True
 
     def key(self, kind: str, name: str = "") -> str:
         # `format` would write a member of a (str, Enum) as "Queue.EMAILS", not as its value.
@@ -152,6 +153,8 @@ class RedisConnection:
             connection.disconnect()
             raise
         idle.append(connection)
+        if not self.keeps_connections:
+            self.close()
         return reply
 
     def _follow_sentinel(self) -> None:

@@ -2,13 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
 
-from qwp.protocol import Snapshot
 from qwp.store.connection import RedisConnection
+from qwp.store.snapshots import Snapshots
 from qwp.store.tally import Tally
 from qwp.store.tenancy import Rules, tenancy_of
 
@@ -45,10 +45,8 @@ class Standing(NamedTuple):
 
 
 class Tenants:
-    def __init__(
-        self, redis: RedisConnection, snapshot: Callable[[Sequence[str]], Snapshot]
-    ) -> None:
-        self._redis, self._snapshot = redis, snapshot
+    def __init__(self, redis: RedisConnection, snapshots: Snapshots) -> None:
+        self._redis, self._snapshots = redis, snapshots
         self._tenancy = tenancy_of(redis.settings)
         self._cursors: dict[str, tuple[str, str]] = {}
         self._stranded = Tally()
@@ -127,7 +125,7 @@ class Tenants:
 
     def merge_stranded(self, queue: str) -> bool:
         """Merge for a moment, if no worker of the queue sees its tenants. True if more is left."""
-        if not self._snapshot([queue]).is_stranded(queue):
+        if not self._snapshots.take([queue], due_within=0, pool=None).is_stranded(queue):
             return False
         until = time.monotonic() + _MERGE_SECONDS
         return any(time.monotonic() > until for _ in self.merge(queue, self._stranded))
