@@ -4,6 +4,7 @@ Releases run side by side in every rollout, so a field may be added, with a defa
 renamed or given another meaning. Times are Unix seconds on Redis's clock, unless they say ms.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Literal, NamedTuple, Self
@@ -41,6 +42,10 @@ class WorkerInfo(msgspec.Struct, kw_only=True):
     job_timeout: float = 0.0  # its --job-timeout; 0 from the first release, which does not say
     settings: dict[str, str | bool] = {}  # by name: the others that the operator must agree on
     fair_by: str = ""  # its --fair-by. A worker without one does not see tenants' lists.
+
+    @property
+    def is_first_release(self) -> bool:
+        return not self.job_timeout
 
     def serves(self, queue: str) -> bool:
         if self.queues:
@@ -196,12 +201,14 @@ class Snapshot(msgspec.Struct):
     queues: dict[str, QueueView]
     workers: dict[str, WorkerView]
 
-    def is_stranded(self, queue: str) -> bool:
-        """Whether the queue has tenants' lists, and its workers all fail to see them."""
-        workers = [
-            worker
+    def fair_by_fields(self, queue: str) -> Counter[str]:
+        """The --fair-by of each worker that takes the queue's jobs; "" for one without it."""
+        return Counter(
+            worker.fair_by
             for worker in self.workers.values()
             if worker.live and worker.state == WorkerState.WORKING and worker.serves(queue)
-        ]
-        blind = bool(workers) and not any(worker.fair_by for worker in workers)
-        return blind and self.queues[queue].tenants is not None
+        )
+
+    def is_stranded(self, queue: str) -> bool:
+        """Whether the queue has tenants' lists, and its workers all fail to see them."""
+        return self.queues[queue].tenants is not None and set(self.fair_by_fields(queue)) == {""}

@@ -72,7 +72,7 @@ def _settings_mismatch(observed: Observed, long_absent: Collection[str]) -> Prob
 
 
 def _reported(worker: WorkerView) -> Mapping[str, object]:
-    if not worker.job_timeout:  # it is of the first release
+    if worker.is_first_release:
         return {}
     return {"job_timeout": worker.job_timeout, "queues": worker.queues, **worker.settings}
 

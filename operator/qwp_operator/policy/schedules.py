@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from qwp.protocol import Snapshot, WorkerState, WorkerView
+from qwp.protocol import Snapshot, WorkerState
 from qwp.schedules import Schedule
 from qwp_operator.policy.observed import Observed
 from qwp_operator.spec import Status
@@ -55,7 +55,8 @@ def plan(observed: Observed, doubt: Doubt | None, now: float) -> SchedulePlan:
     live = [worker for worker in observed.snapshot.workers.values() if worker.live]
     active, ready = {p.uid for p in workload.active}, {p.uid for p in workload.new if p.ready}
     workers = [worker for worker in live if worker.pod in active]
-    rolled_back = any(w.pod in ready for w in workers) and all(map(_is_first_release, workers))
+    # Later workers drop an earlier revision's schedules themselves. These know of none.
+    rolled_back = any(w.pod in ready for w in workers) and all(w.is_first_release for w in workers)
     if declared.code and rolled_back:
         return SchedulePlan(spec, remove_code=True)
 
@@ -76,8 +77,3 @@ def plan(observed: Observed, doubt: Doubt | None, now: float) -> SchedulePlan:
     if now - doubt.since >= _NOTICED_WITHIN + observed.pool.settings.lease:
         return SchedulePlan(spec, in_code=in_code, doubt=doubt._replace(settled=True))
     return SchedulePlan(spec, in_code=in_code or before, doubt=doubt)
-
-
-def _is_first_release(worker: WorkerView) -> bool:
-    """Later workers drop an earlier revision's schedules themselves. These know of none."""
-    return not worker.job_timeout

@@ -108,13 +108,18 @@ def lacks_worker(view: QueueView, workers: int) -> bool:
     return bool(view.pending or view.due) and not workers and not view.paused
 
 
+def overdue_tick(view: QueueView) -> float:
+    """The seconds since a schedule's tick fell due, if that is too long; otherwise 0."""
+    return view.ticks.overdue if view.ticks and view.ticks.overdue >= OVERDUE_SECONDS else 0.0
+
+
 def queue_notes(
-    view: QueueView, workers: int, others: Mapping[str, int], stranded: int, late_tick: float
+    view: QueueView, workers: int, others: Mapping[str, int], stranded: int
 ) -> list[str]:
     """A few words for each thing that keeps jobs from running.
 
-    `workers` comes from `taking_jobs`, `others` from `unavailable`, `stranded` from
-    `tenants.stranded_jobs`, and `late_tick` from `schedules.set_ticks_apart`.
+    `workers` comes from `taking_jobs`, `others` from `unavailable`, and `stranded` from
+    `tenants.stranded_jobs`.
     """
     limited = view.tenants.limited if view.tenants and not stranded else 0
     notes = {
@@ -123,7 +128,7 @@ def queue_notes(
         "no worker": lacks_worker(view, workers),
         **{f"{counted(n, 'worker')} {state}": not workers for state, n in others.items()},
         f"overdue {duration(view.overdue)}": is_overdue(view),
-        f"schedule overdue {duration(late_tick)}": late_tick >= OVERDUE_SECONDS,
+        f"schedule overdue {duration(overdue_tick(view))}": overdue_tick(view),
         f"{stranded:,} stranded": stranded,
         f"{counted(limited, 'tenant')} limited": limited,
         f"{view.orphaned:,} orphaned": view.orphaned,

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from qwp import job
-from qwp.admin.activity import OVERDUE_SECONDS
+from qwp.admin.activity import overdue_tick
 from qwp.admin.display import clip, counted, duration
 from qwp.config.settings import Settings
 from qwp.errors import InvalidJobError
-from qwp.protocol import QueueView, Snapshot, WorkerState
+from qwp.protocol import QueueView, Snapshot
 from qwp.store import eviction_warning
 
 _MILLISECONDS = 10**11  # as seconds, this is the year 5138
@@ -88,8 +88,8 @@ def queue_state(queue: str, view: QueueView, workers: int) -> Iterator[Finding]:
     if view.error:
         advice = "Rename or delete that key; until then the queue cannot be served."
         yield Finding("error", "queues", f"{queue}: {view.error}", advice)
-    if view.ticks and view.ticks.overdue >= OVERDUE_SECONDS:
-        message = f"a schedule of {queue} is overdue by {duration(view.ticks.overdue)}"
+    if late := overdue_tick(view):
+        message = f"a schedule of {queue} is overdue by {duration(late)}"
         advice = "No worker or operator has fired it. See: qwp schedules"
         yield Finding("warning", "queues", message, advice)
     wait, waiting = view.longest_wait, view.pending + view.due
@@ -117,15 +117,6 @@ def queue_state(queue: str, view: QueueView, workers: int) -> Iterator[Finding]:
         )
 
 
-def fair_by_fields(snapshot: Snapshot, queue: str) -> Counter[str]:
-    """The --fair-by of each worker that takes the queue's jobs; "" for one without it."""
-    return Counter(
-        worker.fair_by
-        for worker in snapshot.workers.values()
-        if worker.live and worker.state == WorkerState.WORKING and worker.serves(queue)
-    )
-
-
 def tenants(snapshot: Snapshot, queue: str) -> Iterator[Finding]:
     view = snapshot.queues[queue].tenants
     if view and view.jobs and snapshot.is_stranded(queue):
@@ -137,7 +128,7 @@ def tenants(snapshot: Snapshot, queue: str) -> Iterator[Finding]:
             f"Start a worker with --fair-by={shlex.quote(view.field)}, or move the jobs back: "
             f"qwp pending merge {shlex.quote(queue)}",
         )
-    if len(fields := fair_by_fields(snapshot, queue)) > 1:
+    if len(fields := snapshot.fair_by_fields(queue)) > 1:
         sides = ", ".join(
             f"{count:,} with {clip(field, 80)}" if field else f"{count:,} without it"
             for field, count in sorted(fields.items())

@@ -36,15 +36,14 @@ def fired_in_words(view: ScheduleView, fired: Fired, paused: bool) -> str:
     return f"{done} That queue is paused." if paused else done
 
 
-def set_ticks_apart(snapshot: Snapshot) -> tuple[Snapshot, dict[str, float]]:
-    """The snapshot with only jobs as `due`; and queue -> the seconds that a tick is late.
+def set_ticks_apart(snapshot: Snapshot) -> Snapshot:
+    """The snapshot with only jobs as `due` and `overdue`. Ticks are still in each view's `ticks`.
 
     A snapshot counts a due tick as a delayed job, so that a pool wakes for it. People would look
     for that job in vain.
     """
-    views, late = dict(snapshot.queues), {}
+    views = dict(snapshot.queues)
     for name, view in snapshot.queues.items():
         if ticks := view.ticks:
             views[name] = replace(view, due=view.due - ticks.count, overdue=ticks.jobs_overdue)
-            late[name] = ticks.overdue
-    return replace(snapshot, queues=views), late
+    return replace(snapshot, queues=views)

@@ -6,7 +6,7 @@ import shlex
 from typing import Literal, NamedTuple
 
 from qwp.admin.display import clip, counted, duration, printable
-from qwp.protocol import Snapshot, WorkerState, WorkerView
+from qwp.protocol import Snapshot, WorkerView
 from qwp.store import Store
 from qwp.store.tenancy import Rules
 from qwp.store.tenants import Standing
@@ -101,7 +101,7 @@ def stranded_jobs(snapshot: Snapshot, queue: str) -> int:
 def warnings_about_turns(snapshot: Snapshot, queue: str) -> list[str]:
     """What keeps the tenants of a queue that has some from their turns."""
     view, workers = snapshot.queues[queue], _live_workers(snapshot, queue)
-    blind = sum(w.state is WorkerState.WORKING and not w.fair_by for w in workers)
+    blind = snapshot.fair_by_fields(queue)[""]
     found = ["The queue is paused, so no tenant's job starts."] if view.paused else []
     if stranded := stranded_jobs(snapshot, queue):
         found.append(

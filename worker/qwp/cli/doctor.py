@@ -114,7 +114,7 @@ def _examine_redis(
     else:
         yield diagnosis.INFO_REFUSED
     known = store.queues.discover()
-    snapshot, _ = set_ticks_apart(store.snapshot(settings.queues))
+    snapshot = set_ticks_apart(store.snapshot(settings.queues))
     if not known:
         yield diagnosis.no_queues(info, inspector.prefixes())
         return

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import click
 
-from qwp.admin.diagnosis import fair_by_fields
 from qwp.admin.display import counted, printable
 from qwp.admin.outcome import Outcome
 from qwp.cli.options import REDIS, with_settings
@@ -42,7 +41,7 @@ def merge(settings: Settings, queue: str, as_json: bool) -> None:
         say(*outcome.finished())
     else:
         say(f"{queue} has no jobs in tenants' lists, so there is nothing to merge.")
-    fields = fair_by_fields(store.snapshot([queue]), queue)
+    fields = store.snapshot([queue]).fair_by_fields(queue)
     if sorters := fields.total() - fields[""]:
         say(
             f"Warning: {queue} has {counted(sorters, 'live worker')} with --fair-by, so its jobs "

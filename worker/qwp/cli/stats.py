@@ -43,11 +43,11 @@ def stats(settings: Settings, queues: tuple[str, ...], watch: bool, as_json: boo
         with contextlib.suppress(KeyboardInterrupt):
             _watch(store, queues, as_json)
         return
-    snapshot, late_ticks = set_ticks_apart(store.snapshot(queues))
+    snapshot = set_ticks_apart(store.snapshot(queues))
     if as_json:
         say_json(_as_data(snapshot))
     else:
-        click.echo(_as_text(store, snapshot, late_ticks, None))
+        click.echo(_as_text(store, snapshot, None))
 
 
 def _watch(store: Store, queues: tuple[str, ...], as_json: bool) -> None:
@@ -56,7 +56,7 @@ def _watch(store: Store, queues: tuple[str, ...], as_json: bool) -> None:
         try:
             if not queues and time.monotonic() >= scan_at:
                 scan_at = time.monotonic() + store.queues.scan_step()
-            snapshot, late_ticks = set_ticks_apart(store.snapshot(queues))
+            snapshot = set_ticks_apart(store.snapshot(queues))
         except RedisError as error:  # people watch during outages, so keep going
             say(f"{error}; trying again", err=True)
         else:
@@ -65,7 +65,7 @@ def _watch(store: Store, queues: tuple[str, ...], as_json: bool) -> None:
             else:
                 if sys.stdout.isatty():
                     click.clear()
-                text = _as_text(store, snapshot, late_ticks, before or snapshot)
+                text = _as_text(store, snapshot, before or snapshot)
                 click.echo(f"{timestamp(snapshot.now)}\n{text}\n")
             before = snapshot
         time.sleep(_EVERY)
@@ -88,9 +88,7 @@ def _as_data(snapshot: Snapshot) -> dict[str, Any]:
     return {"time": snapshot.now, "queues": queues}
 
 
-def _as_text(
-    store: Store, snapshot: Snapshot, late_ticks: dict[str, float], before: Snapshot | None
-) -> str:
+def _as_text(store: Store, snapshot: Snapshot, before: Snapshot | None) -> str:
     if not snapshot.queues:
         return f"Redis at {store.address} has no queues. If you expected some, {WHERE_TO_LOOK}."
     rows, errors = [], []
@@ -107,7 +105,7 @@ def _as_text(
             figures = ["?"] * len(figures)
             errors.append(printable(f"{name}: {view.error}"))
         others, stranded = activity.unavailable(snapshot, name), stranded_jobs(snapshot, name)
-        notes = activity.queue_notes(view, workers, others, stranded, late_ticks.get(name, 0))
+        notes = activity.queue_notes(view, workers, others, stranded)
         rows.append([name, *figures, workers, ", ".join(notes)])
     rate_header = ["per s"] if before else []
     headers = ["queue", *_COUNTS, "oldest", "processed", *rate_header, "workers", "notes"]

@@ -46,7 +46,6 @@ class Declaration(msgspec.Struct, frozen=True):
     applications: tuple[Application, ...] = (Application(),)
     pod: str = ""  # the uid of the last pod to start with it
     push_side: str = "left"  # that worker's
-    declared_at: float = 0.0  # when that worker became ready, on Redis's clock
 
     def is_same_application(self, other: "Declaration") -> bool:
         return any(a.matches(b) for a in self.applications for b in other.applications)

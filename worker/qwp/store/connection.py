@@ -8,7 +8,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -97,6 +97,15 @@ class RedisConnection:
         silent, the command is sent again on a new one.
         """
         return self._call(_pack_words(command), (*_STALE, exceptions.TimeoutError))
+
+    def scan(self, command: str, key: str) -> Iterator[list[bytes]]:
+        """Each reply of an SSCAN or ZSCAN of the whole key. A member may come more than once."""
+        cursor = 0
+        while True:
+            following, found = self.call(command, key, cursor, "COUNT", 1000)
+            yield found
+            if not (cursor := int(following)):
+                return
 
     def block(self, *command: str | float) -> Any:
         """Send a blocking command. Silence is an error: a resend would start its wait again."""

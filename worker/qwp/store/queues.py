@@ -58,12 +58,8 @@ class Queues:
 
     def known(self) -> list[str]:
         """The known queues. One that only PHP has pushed to is known once a scan has found it."""
-        key, names, cursor = self._redis.key("queues"), set(), 0
-        while True:
-            following, found = self._redis.call("SSCAN", key, cursor, "COUNT", 1000)
-            names.update(names_of(found))
-            if not (cursor := int(following)):
-                return sorted(names)
+        pages = self._redis.scan("SSCAN", self._redis.key("queues"))
+        return sorted({name for found in pages for name in names_of(found)})
 
     def scan_step(self) -> float:
         """Take a step of the scan that all callers share. Returns the seconds until the next."""

@@ -6,7 +6,7 @@ known by its content, so one that several owners declare fires once, and lasts w
 """
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -85,12 +85,11 @@ class Schedules:
         """Its spec's schedules, and a Declaration for each revision of its code that has any."""
         return self._look(owner).declared
 
-    def remove_code(self, owner: str, digests: Collection[str] | None = None) -> None:
-        """Drop these revisions' declarations, or all. A live worker declares its own again."""
+    def remove_code(self, owner: str) -> None:
+        """Drop every revision's declaration. A live worker declares its own again."""
 
         def decide(declared: Declared) -> Declared:
-            known = [each.digest for each in declared.code]
-            return rules.without(declared, [d for d in known if digests is None or d in digests])
+            return rules.without(declared, [each.digest for each in declared.code])
 
         self._update(owner, decide)
 
@@ -112,12 +111,8 @@ class Schedules:
 
     def all(self) -> Listing:
         """Every schedule on this Redis, with its state."""
-        key, cursor, ids = self._redis.key("ticks"), 0, set()
-        while True:
-            following, found = self._redis.call("ZSCAN", key, cursor, "COUNT", 1000)
-            ids.update(names_of(found[::2]))
-            if not (cursor := int(following)):
-                break
+        pages = self._redis.scan("ZSCAN", self._redis.key("ticks"))
+        ids = {name for flat in pages for name in names_of(flat[::2])}
         unread, views = list(ids), []
         for start in range(0, max(len(unread), 1), _READ_BATCH):
             now, _, batch = self._read({"ids": unread[start : start + _READ_BATCH]})
@@ -231,8 +226,7 @@ class WorkerSchedules:
             ours = rules.declaration_of(schedules, application, settings.pod, settings.push_side)
 
         def decide(seen: Seen) -> Declared:
-            stamped = replace(ours, declared_at=seen.now)
-            declared = rules.with_declaration(seen.declared, stamped, ours is not self._ours)
+            declared = rules.with_declaration(seen.declared, ours, ours is not self._ours)
             gone = [d for d in rules.rivals(declared, ours) if d not in seen.holders]
             return rules.without(declared, gone if drop_others else [])
 

@@ -74,12 +74,10 @@ class Tenants:
 
     def names(self, queue: str) -> list[bytes]:
         """The tenants with a list, longest waiting first. One that keeps it is never missed."""
-        key, since, cursor = self._redis.key("tenants", queue), dict[bytes, float](), 0
-        while True:
-            following, flat = self._redis.call("ZSCAN", key, cursor, "COUNT", 1000)
+        since = dict[bytes, float]()
+        for flat in self._redis.scan("ZSCAN", self._redis.key("tenants", queue)):
             since.update(zip(flat[::2], map(float, flat[1::2]), strict=True))
-            if not (cursor := int(following)):
-                return sorted(since, key=since.__getitem__)
+        return sorted(since, key=since.__getitem__)
 
     def standings(self, queue: str, rules: Rules, most: int | None = None) -> list[Standing]:
         """Of the `most` tenants that have waited longest, or of all; then of others that run."""

@@ -49,15 +49,11 @@ def _plot(snapshot: Snapshot, queue: str | None) -> dict[str, Any]:
 
 @blueprint.get("/")
 def overview() -> str:
-    store = current_site().store
-    snapshot, late_ticks = set_ticks_apart(store.snapshot())
+    snapshot = set_ticks_apart(current_site().store.snapshot())
     failed, worst = max(((v.failed, name) for name, v in snapshot.queues.items()), default=(0, ""))
     if failed:
         current_site().index.preload(worst, "failed")
-    rows = [
-        QueueRow.of(name, snapshot, _rate(snapshot, name), late_ticks.get(name, 0))
-        for name in snapshot.queues
-    ]
+    rows = [QueueRow.of(name, snapshot, _rate(snapshot, name)) for name in snapshot.queues]
     trouble = flask.current_app.extensions["qwp.trouble"].update(rows, snapshot.now)
     order = Order.parse(request.args.get("sort", ""))
     name_filter = request.args.get("filter", "").strip()
@@ -85,8 +81,8 @@ def _snapshot_of(queue: str) -> Snapshot:
 def queue() -> str:
     site, name = current_site(), request.args.get("queue", "")
     store = site.store
-    snapshot, late_ticks = set_ticks_apart(_snapshot_of(name))
-    row = QueueRow.of(name, snapshot, _rate(snapshot, name), late_ticks.get(name, 0))
+    snapshot = set_ticks_apart(_snapshot_of(name))
+    row = QueueRow.of(name, snapshot, _rate(snapshot, name))
     pending, delayed = [], []
     if not row.view.error:
         waiting = store.queues.waiting

@@ -23,14 +23,13 @@ class QueueRow(NamedTuple):
     unavailable: dict[str, int]  # its other workers, by status
     rate: Rate | None
     stranded: int = 0  # jobs in tenants' lists that none of its workers sees
-    late_tick: float = 0.0  # seconds since a schedule's tick fell due
 
     @classmethod
-    def of(cls, name: str, snapshot: Snapshot, rate: Rate | None, late_tick: float) -> "QueueRow":
+    def of(cls, name: str, snapshot: Snapshot, rate: Rate | None) -> "QueueRow":
         view = snapshot.queues[name]
         workers = activity.taking_jobs(snapshot, name), activity.unavailable(snapshot, name)
         stranded = stranded_jobs(snapshot, name)
-        return cls(name, view, *workers, None if view.error else rate, stranded, late_tick)
+        return cls(name, view, *workers, None if view.error else rate, stranded)
 
     @property
     def wait(self) -> float | None:
@@ -38,9 +37,7 @@ class QueueRow(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
-        return activity.queue_notes(
-            self.view, self.workers, self.unavailable, self.stranded, self.late_tick
-        )
+        return activity.queue_notes(self.view, self.workers, self.unavailable, self.stranded)
 
 
 class Trouble(IntEnum):
@@ -58,7 +55,7 @@ class Trouble(IntEnum):
 def trouble_of(row: QueueRow) -> Trouble:
     view, no_worker = row.view, activity.lacks_worker(row.view, row.workers)
     waited_long = no_worker if row.wait is None else row.wait >= LONG_WAIT
-    overdue = activity.is_overdue(view) or row.late_tick >= activity.OVERDUE_SECONDS
+    overdue = activity.is_overdue(view) or activity.overdue_tick(view)
     signs = {
         Trouble.BROKEN: view.error,
         Trouble.STUCK: waited_long or view.orphaned or row.stranded or overdue,

@@ -60,7 +60,8 @@ class Idling:
         """Block on the queues. Returns when to call for what no blocked wait will tell."""
         rotation = self._exchange.rotation
         self._watching = True
+        watched = rotation.watched()
         for waiters in self._waiters:
-            waiters.watch(rotation.watched())
+            waiters.watch(watched)
         call_at = min(self._exchange.news_at, self._limit_opens_at)
         return min(call_at, monotonic() + _POLL_EVERY) if rotation.closed else call_at
