@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 
@@ -10,7 +11,7 @@ from qwp.config.settings import load
 from qwp.errors import RedisError, RedisFullError
 from qwp.protocol import WorkerInfo, WorkerState
 from qwp.schedules import Schedule
-from qwp.store import Store
+from qwp.store import Store, declarations
 from qwp.store.connection import RedisConnection
 from tests.support.ticks import move_tick
 
@@ -380,3 +381,29 @@ def test_a_live_worker_declares_again_what_was_removed_by_hand(schedules, worker
     assert REPORT not in in_force(schedules)
     live.look()
     assert in_force(schedules) == {*code}
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        ({"cron": "30 2 * * *"}, "2097-07-01T02:30Z"),
+        ({"cron": "0 1 * * *"}, "2097-07-02T01:00Z"),  # today's has passed, and is not made up for
+        ({"timezone": "Europe/Lisbon"}, "2097-07-02T01:00Z"),
+        ({"payload": {"full": True}}, "2097-07-01T02:00Z"),  # the missed tick is kept
+    ],
+)
+def test_the_next_tick_of_a_schedule_that_is_edited_at_a_given_time(
+    schedules, monkeypatch, edit, expected
+):
+    def declare_at(moment, **changes):
+        now = datetime.fromisoformat(moment).timestamp()
+        monkeypatch.setattr(declarations, "read", lambda *args: read(*args)._replace(now=now))
+        nightly = {"cron": "0 2 * * *", "queue": "q", "job": "nightly"}
+        schedules.declare_spec(POOL, [Schedule.parse(**nightly | changes)])
+
+    read = declarations.read
+    declare_at("2097-06-30T12:00Z")
+    declare_at("2097-07-01T02:10Z", **edit)
+
+    [view] = schedules.all().schedules
+    assert view.next_tick == datetime.fromisoformat(expected).timestamp()
