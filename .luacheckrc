@@ -4,7 +4,7 @@ stds.redis = {
     'ARGV',
     'export',
     'import',
-    cjson = {fields = {'decode', 'encode'}},
+    cjson = {fields = {'decode', 'encode', 'null'}},
     redis = {fields = {'call', 'pcall', 'sha1hex'}},
   },
 }

@@ -9,6 +9,7 @@ from benchmarks.harness import BenchmarkError
 from qwp.config.settings import load
 from qwp.protocol import WorkerState
 from qwp.runtime.supervisor.executor_process import ExecutorProcess
+from qwp.runtime.supervisor.failure_relay import FailureRelay
 from qwp.runtime.supervisor.lease import Lease
 from qwp.runtime.supervisor.periodic_task import PeriodicTask
 from qwp.runtime.supervisor.upkeep import Upkeep
@@ -42,8 +43,11 @@ class StandIn:
             settled=threading.Event(),
         )
         self._executor = cast(ExecutorProcess, running)
-        self._lease = Lease(settings, self._store, (self.id, self.id), lambda report: None, None)
-        self._upkeep = Upkeep(settings, self._store, lambda report: None, lambda: self.is_keeper)
+        listeners = (lambda report: None), None, FailureRelay()
+        self._lease = Lease(settings, self._store, (self.id, self.id), *listeners)
+        self._upkeep = Upkeep(
+            settings, self._store, lambda report: None, lambda: self.is_keeper, lambda queues: None
+        )
         self._tasks: list[PeriodicTask] = []
         self._keep_lease()  # without a lease it could reserve nothing
 

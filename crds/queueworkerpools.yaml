@@ -1043,6 +1043,12 @@ spec:
                     type: number
                     minimum: 0
                     maximum: 31622400
+                  keepResultSeconds:
+                    description: 'Seconds to keep the record of a job that has no keep_result of its own.
+                      0 keeps none. Default: 0.'
+                    type: integer
+                    minimum: 0
+                    maximum: 31622400
                   leaseSeconds:
                     description: 'Seconds of silence after which a worker''s jobs are recovered. Default:
                       15.'

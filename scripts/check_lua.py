@@ -70,7 +70,7 @@ def check_contract(comment: str, inputs: set[str], line: int) -> Iterator[Proble
 def check_script(text: str) -> Iterator[Problem]:
     code = code_of(text)
     inputs = set(re.findall(r"\brequest\.(\w+)", code))
-    if unpacked := re.search(r"^local (.+) = unpack\(request\)", code, re.M):
+    if unpacked := re.search(r"^local (.+) =\s+unpack\(request\)", code, re.M):
         inputs |= words(unpacked[1])
     if "ARGV" in code:
         inputs.add("bodies")

@@ -70,7 +70,7 @@ def endings(redis_server, store, exchange):
 @pytest.fixture
 def calls_of_end_jobs(redis_server, monkeypatch):
     """Make `end_jobs` record its arguments, and do nothing else."""
-    start = "local function end_jobs(queue, ending, jobs)\n"
+    start = "local function end_jobs(queue, ending, jobs, reports)\n"
     record = "do return redis.call('RPUSH', 'calls', cjson.encode({queue, ending, jobs})) end\n"
     read = scripts.read
     monkeypatch.setattr(scripts, "read", lambda file: read(file).replace(start, start + record))

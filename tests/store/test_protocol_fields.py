@@ -18,7 +18,7 @@ from qwp.store.connection import RedisConnection
 
 JOB = b'{"job":"a","created_at":1767225600}'
 INFO = WorkerInfo(name="one", slots=2, protocol=1, unknown_settings=("QUEUE_NEW",), job_timeout=9.5)
-INFO.fair_by = "system_id"
+INFO.fair_by, INFO.follows = "system_id", True
 USAGE = Usage(busy_seconds=7.5, running_seconds=1.5, runs={"q": {12: (2, 6.0)}})
 
 
@@ -53,6 +53,8 @@ def snapshot(redis_server, store, replies):
     redis.hset("qwp:tally:q", mapping={"trimmed": 1, "deleted": 1, "moved_on": 1})
     redis.hset("qwp:tally:q", "tick", 1_700_000_000)
     redis.hset("qwp:tally:q", "tenancy", '{"field": "system_id"}')
+    redis.hset("qwp:tally:q", mapping={"cancelled": 1, "audit_at": 1})
+    redis.zadd("qwp:open:q", {"a": 1})
     redis.hset("qwp:owners:q", "lost:1:1:1:1", JOB)
     redis.set("queue:broken:pending", "not a list")
     store.workers.beat("w", INFO, WorkerState.WORKING, [1], usage=USAGE, oom_kills=1)

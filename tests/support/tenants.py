@@ -41,7 +41,7 @@ class Consumer:
         self.beat()
         self.exchange = self.store.exchange(self.id, 1)
         self.held = {}  # a job's id -> its queue, token and bytes
-        self.reply = None
+        self.reply, self.followed = None, set()
 
     def beat(self, state=WorkerState.WORKING):
         forwarding = {"forward_unknown_to": self.settings.forward_unknown_to}
@@ -51,6 +51,7 @@ class Consumer:
     def take(self, count):
         """The ids of the jobs that it has reserved."""
         self.reply, jobs = self.exchange.call([], count, polling=True)
+        self.followed |= self.reply.followed
         ids = [json.loads(job)["id"] for job in jobs]
         for job_id, place, job in zip(ids, self.reply.places(), jobs, strict=True):
             self.held[job_id] = *place, job
@@ -61,7 +62,8 @@ class Consumer:
         for job_id in ids:
             queue, token, job = self.held.pop(job_id)
             body = job.decode() if action in ("retry", "fail") else ""
-            settlements.append(Settlement(queue, token, action, body))
+            report = token in self.followed and [job_id]
+            settlements.append(Settlement(queue, token, action, body, report=report))
         self.reply, _ = self.exchange.call(settlements, 0)
 
     def sort(self):

@@ -1,23 +1,28 @@
-"""Pushing jobs, and reading the queue's counters."""
+"""Pushing jobs, following them, and reading the queue's counters."""
 
 import asyncio
 import contextlib
-import functools
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from datetime import timedelta
 from typing import Any, Self
 
-from qwp import hooks, late_store
+from qwp import batches, hooks, late_store
 from qwp import job as jobs
 from qwp.config.settings import load_for_producer
-from qwp.errors import InvalidJobError, QueueDisabledError, RedisError
+from qwp.errors import InvalidJobError, QueueDisabledError, QueueError, RedisError
 from qwp.payloads import is_model
+from qwp.records import DEFAULT_BATCH_KEEP, Cancellation, NewRecords, Record, Status, recording
 
 log = logging.getLogger("qwp")
 
-_BATCH_JOBS = 1000
-_BATCH_BYTES = 4 * 2**20
+_JOBS_A_CALL = 1000
+_BYTES_A_CALL = 4 * 2**20
+
+JobId = str | int
 
 
 class Client:
@@ -41,11 +46,16 @@ class Client:
         *,
         unique_key: str | None = None,
         headers: Mapping[str, str] | None = None,
+        keep_result: float | timedelta | None = None,
     ) -> str:
-        """Queue a job and return its id; or the id of the waiting job that has `unique_key`."""
+        """Queue a job and return its id; or the id of the waiting job that has `unique_key`.
+
+        With `keep_result` the job has a record, which lasts until so many seconds after its end.
+        """
         self._check(queue, delay_seconds, unique_key)
-        job_id, data = jobs.new(queue, job, payload, max_attempts, unique_key, headers)
-        return self._send(queue, [data], delay_seconds, unique_key) or job_id
+        keep, records = recording(job, keep_result)
+        job_id, data = jobs.new(queue, job, payload, max_attempts, unique_key, headers, keep)
+        return self._send(queue, [data], delay_seconds, unique_key, records) or job_id
 
     def push_many(
         self,
@@ -56,22 +66,79 @@ class Client:
         delay_seconds: float = 0,
         *,
         headers: Mapping[str, str] | None = None,
+        keep_result: float | timedelta | None = None,
     ) -> list[str]:
         """Queue a job for each payload and return their ids. If one is invalid, none is queued."""
         self._check(queue, delay_seconds)
         if isinstance(payloads, dict) or is_model(payloads):
             raise InvalidJobError("push_many takes a list of payloads, not one payload")
-        new_jobs = [jobs.new(queue, job, each, max_attempts, None, headers) for each in payloads]
+        keep, records = recording(job, keep_result)
+        new_jobs = [
+            jobs.new(queue, job, one, max_attempts, None, headers, keep) for one in payloads
+        ]
         sent = 0
-        for batch in _batches([data for _, data in new_jobs]):
+        for part in _parts([data for _, data in new_jobs]):
             try:
-                self._send(queue, batch, delay_seconds, None)
+                self._send(queue, part, delay_seconds, None, records)
             except RedisError as error:
                 if not sent:
                     raise
                 raise type(error)(f"{error} (the first {sent} jobs were queued)") from None
-            sent += len(batch)
+            sent += len(part)
         return [job_id for job_id, _ in new_jobs]
+
+    def push_batch(
+        self,
+        queue: str,
+        job: str,
+        payloads: Iterable[Any],
+        max_attempts: int = jobs.DEFAULT_MAX_ATTEMPTS,
+        delay_seconds: float = 0,
+        *,
+        then: Sequence[Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        keep_result: float | timedelta = DEFAULT_BATCH_KEEP,
+    ) -> str:
+        """Queue a job for each payload, and return the id of the batch that they make up.
+
+        `then` is (queue, job) or (queue, job, payload): a job to queue once they have all ended.
+        """
+        self._check(queue, delay_seconds)
+        if isinstance(then, tuple | list) and then:
+            self._check(then[0], 0)
+        batch = batches.new(queue, job, payloads, max_attempts, then, headers, keep_result)
+        sent = 0
+        for part in list(_parts(batch.members)) or [[]]:
+            so_far = f"the first {sent} jobs of batch {batch.id} were queued"
+            then_body = None if sent else batch.then_body
+            try:
+                given_up = self._send(
+                    queue, part, delay_seconds, None, batch.records_from(sent), then_body
+                )
+            except RedisError as error:
+                if not sent:
+                    raise
+                raise type(error)(f"{error} ({so_far}; the rest will count as failed)") from None
+            if given_up:
+                raise QueueError(f"{so_far}, and the rest came too late: they count as failed")
+            sent += len(part)
+        return batch.id
+
+    def status(self, job_id: JobId) -> Status:
+        """How a job or a batch is doing. One that has no record is `unknown`."""
+        job_id = _as_text(job_id)
+        return _status_in(self._store.records.read(job_id), job_id)
+
+    def wait(self, job_id: JobId, timeout: float | None = 30) -> Status:
+        """Its status once it has ended, or as it stands after `timeout` seconds: see `ended`."""
+        return self._wait(_as_text(job_id), _as_seconds(timeout), None)
+
+    def cancel(self, job_id: JobId) -> Cancellation:
+        """Cancel a job that has a record, or every member of a batch. Returns what it found.
+
+        "waiting": it will never start. "running": it is told to stop. Else "too_late" or "unknown".
+        """
+        return self._store.records.cancel(_as_text(job_id))
 
     async def apush(
         self,
@@ -83,11 +150,12 @@ class Client:
         *,
         unique_key: str | None = None,
         headers: Mapping[str, str] | None = None,
+        keep_result: float | timedelta | None = None,
     ) -> str:
         """`push` for async code: it does not block the event loop."""
         arguments = queue, job, payload, max_attempts, delay_seconds
         return await asyncio.to_thread(
-            self.push, *arguments, unique_key=unique_key, headers=headers
+            self.push, *arguments, unique_key=unique_key, headers=headers, keep_result=keep_result
         )
 
     async def apush_many(
@@ -99,10 +167,58 @@ class Client:
         delay_seconds: float = 0,
         *,
         headers: Mapping[str, str] | None = None,
+        keep_result: float | timedelta | None = None,
     ) -> list[str]:
         """`push_many` for async code: it does not block the event loop."""
         arguments = queue, job, payloads, max_attempts, delay_seconds
-        return await asyncio.to_thread(self.push_many, *arguments, headers=headers)
+        return await asyncio.to_thread(
+            self.push_many, *arguments, headers=headers, keep_result=keep_result
+        )
+
+    async def apush_batch(
+        self,
+        queue: str,
+        job: str,
+        payloads: Iterable[Any],
+        max_attempts: int = jobs.DEFAULT_MAX_ATTEMPTS,
+        delay_seconds: float = 0,
+        *,
+        then: Sequence[Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        keep_result: float | timedelta = DEFAULT_BATCH_KEEP,
+    ) -> str:
+        """`push_batch` for async code: it does not block the event loop."""
+        arguments = queue, job, payloads, max_attempts, delay_seconds
+        return await asyncio.to_thread(
+            self.push_batch, *arguments, then=then, headers=headers, keep_result=keep_result
+        )
+
+    async def astatus(self, job_id: JobId) -> Status:
+        """`status` for async code: it does not block the event loop."""
+        return await asyncio.to_thread(self.status, job_id)
+
+    async def await_job(self, job_id: JobId, timeout: float | None = 30) -> Status:
+        """`wait` for async code: it does not block the event loop."""
+        arguments = _as_text(job_id), _as_seconds(timeout), (given_up := threading.Event())
+        waited: Future[Status] = Future()
+        waited.set_running_or_notify_cancel()
+
+        def wait() -> None:
+            try:
+                waited.set_result(self._wait(*arguments))
+            except Exception as error:
+                waited.set_exception(error)
+
+        # A few long waits would use up the threads of `to_thread`, and hold up the program's exit.
+        threading.Thread(target=wait, name="qwp-wait", daemon=True).start()
+        try:
+            return await asyncio.wrap_future(waited)
+        finally:
+            given_up.set()
+
+    async def acancel(self, job_id: JobId) -> Cancellation:
+        """`cancel` for async code: it does not block the event loop."""
+        return await asyncio.to_thread(self.cancel, job_id)
 
     def processed_total(self, queue: str) -> int:
         """Jobs that have succeeded."""
@@ -135,22 +251,54 @@ class Client:
         if unique_key is not None and not (isinstance(unique_key, str) and unique_key):
             raise InvalidJobError(f"unique_key is text that is not empty, not {unique_key!r}")
 
-    def _send(self, queue: str, batch: list[bytes], delay: float, unique_key: str | None) -> str:
-        if hooks.declared.push:
+    def _wait(self, job_id: str, timeout: float, given_up: threading.Event | None) -> Status:
+        return _status_in(self._store.records.wait(job_id, timeout, given_up), job_id)
+
+    def _send(
+        self,
+        queue: str,
+        batch: list[bytes],
+        delay: float,
+        unique_key: str | None,
+        records: NewRecords | None = None,
+        then_body: bytes | None = None,
+    ) -> str:
+        """Returns "" if the jobs were queued, or else what store/lua/push.lua says."""
+        options = delay, unique_key, records, then_body
+        if hooks.declared.push and batch:
             with _traced(queue, batch) as traced:
-                duplicate_id = self._store.pushes.send(queue, traced, delay, unique_key)
+                answer = self._store.pushes.send(queue, traced, *options)
         else:
-            duplicate_id = self._store.pushes.send(queue, batch, delay, unique_key)
+            answer = self._store.pushes.send(queue, batch, *options)
         try:
             self._store.queues.trim(queue, len(batch))
         # The jobs are already queued. If we raised, the caller might push them again.
         except RedisError as error:
             log.warning("could not trim %r: %s", queue, error)
-        return duplicate_id
+        return answer
 
 
-def _batches(entries: list[bytes]) -> Iterator[list[bytes]]:
-    size = min(_BATCH_JOBS, _BATCH_BYTES // max(map(len, entries), default=1)) or 1
+def _as_text(job_id: object) -> str:
+    """PHP's ids may be numbers."""
+    if isinstance(job_id, str | int) and type(job_id) is not bool:
+        return str(job_id).strip().encode(errors="replace").decode()
+    raise InvalidJobError(f"a job's id is text, not {type(job_id).__name__}")
+
+
+def _as_seconds(timeout: object) -> float:
+    if timeout is None:
+        return math.inf
+    if isinstance(timeout, int | float) and not math.isnan(timeout):
+        return timeout
+    raise ValueError(f"timeout is a number of seconds, or None, not {timeout!r}")
+
+
+def _status_in(record: Record | None, job_id: str) -> Status:
+    return record.status if record else Status(id=job_id)
+
+
+def _parts(entries: list[bytes]) -> Iterator[list[bytes]]:
+    size = min(_JOBS_A_CALL, _BYTES_A_CALL // max(map(len, entries), default=1)) or 1
     for start in range(0, len(entries), size):
         yield entries[start : start + size]
 
@@ -166,83 +314,3 @@ def _traced(queue: str, batch: list[bytes]) -> Iterator[list[bytes]]:
         traced = [jobs.rewrite(data, headers=headers) for data in batch] if headers else batch
         # Better a job with no trace than one that workers refuse.
         yield traced if max(map(len, traced)) <= jobs.MAX_BYTES else batch
-
-
-@functools.cache
-def _default_client() -> Client:
-    return Client()
-
-
-def push(
-    queue: str,
-    job: str,
-    payload: Any = None,
-    max_attempts: int = jobs.DEFAULT_MAX_ATTEMPTS,
-    delay_seconds: float = 0,
-    *,
-    unique_key: str | None = None,
-    headers: Mapping[str, str] | None = None,
-) -> str:
-    """`Client.push`, configured from the environment at the first call."""
-    return _default_client().push(
-        queue, job, payload, max_attempts, delay_seconds, unique_key=unique_key, headers=headers
-    )
-
-
-def push_many(
-    queue: str,
-    job: str,
-    payloads: Iterable[Any],
-    max_attempts: int = jobs.DEFAULT_MAX_ATTEMPTS,
-    delay_seconds: float = 0,
-    *,
-    headers: Mapping[str, str] | None = None,
-) -> list[str]:
-    """`Client.push_many`, configured from the environment at the first call."""
-    client = _default_client()
-    return client.push_many(queue, job, payloads, max_attempts, delay_seconds, headers=headers)
-
-
-async def apush(
-    queue: str,
-    job: str,
-    payload: Any = None,
-    max_attempts: int = jobs.DEFAULT_MAX_ATTEMPTS,
-    delay_seconds: float = 0,
-    *,
-    unique_key: str | None = None,
-    headers: Mapping[str, str] | None = None,
-) -> str:
-    """`push` for async code: it does not block the event loop."""
-    arguments = queue, job, payload, max_attempts, delay_seconds
-    return await asyncio.to_thread(push, *arguments, unique_key=unique_key, headers=headers)
-
-
-async def apush_many(
-    queue: str,
-    job: str,
-    payloads: Iterable[Any],
-    max_attempts: int = jobs.DEFAULT_MAX_ATTEMPTS,
-    delay_seconds: float = 0,
-    *,
-    headers: Mapping[str, str] | None = None,
-) -> list[str]:
-    """`push_many` for async code: it does not block the event loop."""
-    arguments = queue, job, payloads, max_attempts, delay_seconds
-    return await asyncio.to_thread(push_many, *arguments, headers=headers)
-
-
-def prepare_push(
-    queue: str,
-    job: str,
-    payload: Any,
-    max_attempts: int,
-    delay: float,
-    unique_key: str | None,
-    headers: Mapping[str, str] | None,
-) -> tuple[str, Callable[[], str]]:
-    """`push` in two steps: check and write the job now, and return its id and a call to send it."""
-    client = _default_client()
-    client._check(queue, delay, unique_key)
-    job_id, data = jobs.new(queue, job, payload, max_attempts, unique_key, headers)
-    return job_id, lambda: client._send(queue, [data], delay, unique_key)

@@ -10,18 +10,23 @@ from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from qwp import payloads
-from qwp.errors import InvalidJobError
+from qwp.errors import InvalidJobError, summarize
+from qwp.records import Status, Tracker, ended_batch
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 256  # PHP's json_decode stops at 512
 DEFAULT_MAX_ATTEMPTS = 3
+MAX_RESULT_BYTES = 2**20
+KEEP_RESULT_MARK = b'keep_result"'  # a job without these bytes has not asked for a record
 
 _decode = msgspec.json.Decoder().decode
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _encode = msgspec.json.Encoder().encode
 _TOO_DEEP = f"the job nests deeper than the limit of {MAX_DEPTH} levels"
+_ALL_DONE = 1.001  # a sum of fractions may come to a little over 1
 _SERIALIZERS = {
     rb'[saO]:\d+:["{]': "PHP serializer",
     rb"\x00\x00\x00[\x01\x02]": "igbinary serializer",
@@ -66,8 +71,48 @@ class Job(msgspec.Struct, frozen=True, gc=False):
         """True once the worker has been told to stop or restart."""
         return bool(worker_is_stopping[0])
 
+    @property
+    def cancelled(self) -> bool:
+        """True once the job has been cancelled. If it has seen that, it ends as cancelled."""
+        return False
+
+    @property
+    def batch(self) -> Status | None:
+        """In a batch's `then` job: how the batch has ended."""
+        return ended_batch(self.raw.get("batch"))
+
+    def progress(self, fraction: float, message: str = "") -> None:
+        """Say how far the job is, from 0 to 1. It does no I/O, so call it as often as you like."""
+        if not 0 <= fraction <= _ALL_DONE:
+            raise _bad_fraction(fraction)
+
     def __repr__(self) -> str:
         return f"Job(id={self.id!r}, queue={self.queue!r}, job={self.job!r})"  # no payload in logs
+
+
+class FollowedJob(Job, frozen=True, gc=False):
+    """One that has a record."""
+
+    tracker: Tracker
+
+    @property
+    def cancelled(self) -> bool:
+        if cancelled := self.tracker.cancelled:
+            self.tracker.noticed = True
+        return cancelled
+
+    def progress(self, fraction: float, message: str = "") -> None:
+        if not 0 <= fraction <= _ALL_DONE:
+            raise _bad_fraction(fraction)
+        self.tracker.update = float(fraction), "" if message is None else str(message)
+
+
+def followed(job: Job) -> FollowedJob:
+    return FollowedJob(*astuple(job), Tracker())  # type: ignore[call-arg]
+
+
+def _bad_fraction(fraction: float) -> ValueError:
+    return ValueError(f"progress is a fraction from 0 to 1, such as done / total, not {fraction!r}")
 
 
 def decode(data: bytes, queue: str) -> Job:
@@ -170,13 +215,15 @@ def new(
     max_attempts: int,
     unique_key: str | None = None,
     headers: Mapping[str, str] | None = None,
+    keep: int | None = None,
+    job_id: str = "",
 ) -> tuple[str, bytes]:
     """The id and JSON of a new job, or InvalidJobError if PHP could not read it."""
     if not isinstance(name, str) or not name.strip():
         raise InvalidJobError(f"a job's name is text that is not empty, not {name!r}")
     if type(max_attempts) is not int or max_attempts < 1:
         raise InvalidJobError(f"max_attempts is a whole number from 1, not {max_attempts!r}")
-    job_id = os.urandom(16).hex()
+    job_id = job_id or os.urandom(16).hex()
     fields = {
         "id": job_id,
         "queue": queue,
@@ -186,8 +233,11 @@ def new(
         "max_attempts": max_attempts,
         "created_at": int(time.time()),
     }
+    # These come first, so that scripts see them without parsing.
+    if keep is not None:
+        fields = {"id": job_id, "keep_result": keep, **fields}
     if unique_key is not None:
-        fields = {"unique_key": unique_key, **fields}  # first, so scripts see it without parsing
+        fields = {"unique_key": unique_key, **fields}
     if headers is not None:
         fields["headers"] = _checked_headers(headers)
     return job_id, _write(fields)
@@ -261,6 +311,25 @@ def _finite(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_finite, value))
     return not isinstance(value, float) or math.isfinite(value)
+
+
+def encode_result(value: Any) -> bytes:
+    """What a handler has returned, as JSON; or InvalidJobError that says why it is not kept."""
+    try:
+        plain = payloads.encodable(value, payloads.is_model(value))
+        data = _encode(plain)
+        if len(data) > MAX_RESULT_BYTES:
+            problem = f"it is {len(data)} bytes, over the limit of {MAX_RESULT_BYTES}"
+        elif _many_brackets(data) and _too_deep([_decode(data)]):
+            problem = f"it nests deeper than the limit of {MAX_DEPTH} levels"
+        elif b"null" in data and not _finite(msgspec.to_builtins(plain)):
+            problem = "it holds NaN or Infinity, which JSON cannot carry"
+        else:
+            return data
+    except BaseException as error:  # a model's own code may raise anything, and the job is done
+        reason = summarize(error)[:500].encode(errors="backslashreplace").decode()
+        problem = f"it cannot be written as JSON: {reason}"
+    raise InvalidJobError(f"the result was not kept: {problem}")
 
 
 def rewrite(data: bytes, drop: Iterable[str] = (), **changes: Any) -> bytes:

@@ -42,6 +42,7 @@ class WorkerInfo(msgspec.Struct, kw_only=True):
     job_timeout: float = 0.0  # its --job-timeout; 0 from the first release, which does not say
     settings: dict[str, str | bool] = {}  # by name: the others that the operator must agree on
     fair_by: str = ""  # its --fair-by. A worker without one does not see tenants' lists.
+    follows: bool = False  # it keeps jobs' records
 
     @property
     def is_first_release(self) -> bool:
@@ -162,7 +163,10 @@ class QueueView(msgspec.Struct):
     exhausted_total: int = 0
     trimmed_total: int = 0
     deleted_total: int = 0
+    cancelled_total: int = 0  # a waiting job counts once a worker has reached and dropped it
     moved_on: int = 0  # in all: runs after which the job was retried, deferred or forwarded
+    followed: int = 0  # its jobs that have a record, and batches that are still being pushed
+    audit_due: bool = False  # it is time to check that those jobs are still there
     ticks: DueTicks | None = None  # while any is due
     tenants: TenantsView | None = None  # while a job is in a tenant's list, or holds its slot
     error: str | None = None  # why the queue cannot be read; then only `paused` is known

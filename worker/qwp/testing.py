@@ -43,7 +43,9 @@ def capture_pushes() -> Iterator[list[Push]]:
     """
     pushes: list[Push] = []
 
-    def record(_: Client, queue: str, batch: list[bytes], delay: float, key: str | None) -> str:
+    def record(
+        _: Client, queue: str, batch: list[bytes], delay: float, key: str | None, *__: object
+    ) -> str:
         for data in batch:
             job = jobs.decode(data, queue)
             options = job.max_attempts, delay, key, job.headers

@@ -63,6 +63,14 @@ class WorkerSettings(ProducerSettings, frozen=True, kw_only=True):
             "worker.retryDelaySeconds",
         ),
     ] = 0
+    keep_result: Annotated[
+        int,
+        Meta(ge=0, le=366 * 86400),
+        about(
+            "Seconds to keep the record of a job that has no keep_result of its own. 0 keeps none.",
+            "worker.keepResultSeconds",
+        ),
+    ] = 0
     lease: Annotated[
         float,
         Meta(ge=1, le=3600),

@@ -16,9 +16,9 @@ from django.db import connections, reset_queries, transaction
 from django.utils.module_loading import autodiscover_modules
 
 from qwp import hooks
-from qwp.client import prepare_push
 from qwp.errors import HandlerLoadError
 from qwp.job import DEFAULT_MAX_ATTEMPTS, Job
+from qwp.shortcuts import prepare_push
 
 __all__ = ["push_on_commit"]
 

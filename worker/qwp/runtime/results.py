@@ -33,7 +33,7 @@ _LEVELS = {
 class JobResult(msgspec.Struct, gc=False):
     settlement: Settlement
     job: Job | None
-    outcome: str  # a status, or deferred, forwarded, isolated, recovered or released
+    outcome: str  # a status, or cancelled, deferred, forwarded, isolated, recovered or released
     duration: float = 0.0
     wait: float | None = None
     slot: int | None = None
@@ -42,10 +42,12 @@ class JobResult(msgspec.Struct, gc=False):
     event: JobEvent | None = None
     cause: Cause = "raised"  # if it spends an attempt
     cancellation: BaseException | None = None  # at a timeout: its traceback shows where the job was
+    report_bytes: int = 0  # the size of its settlement's report
 
 
 def from_verdict(token: str, job: Job, verdict: Verdict, cause: Cause = "raised") -> JobResult:
     settlement = Settlement(job.queue, token, verdict.action, verdict.body.decode(), verdict.delay)
+    settlement.reason = verdict.error or ""
     outcome = {
         "fail": "failed_terminal",
         "retry": "failed_retry" if verdict.error else "deferred",
@@ -76,6 +78,10 @@ def released(queue: str, token: str, job: Job | None = None, *, started: bool) -
     )
 
 
+def cancelled(token: str, job: Job) -> JobResult:
+    return JobResult(Settlement(job.queue, token, "cancel"), job, "cancelled", event="cancelled")
+
+
 def isolated(token: str, job: Job) -> JobResult:
     """To the supervisor, which starts a process for it."""
     if retry.needs_whole_worker(job):
@@ -91,7 +97,7 @@ def forwarded(token: str, job: Job, target: str) -> JobResult:
 
 def unreadable(queue: str, token: str, data: bytes, reason: str, now: float) -> JobResult:
     body = wrap_unreadable(data, queue, reason, now).decode()
-    settlement = Settlement(queue, token, "fail", body)
+    settlement = Settlement(queue, token, "fail", body, reason=reason)
     return JobResult(settlement, None, "failed_terminal", error=reason, cause="unreadable")
 
 
@@ -100,7 +106,8 @@ def split_batch(results: list[JobResult]) -> tuple[list[JobResult], list[JobResu
     if len(results) < 2:
         return results, []
     # A job that we have not read may be of any size.
-    count = count_within_budget([len(r.job.data) if r.job else BYTE_BUDGET for r in results])
+    sizes = [len(r.job.data) + r.report_bytes if r.job else BYTE_BUDGET for r in results]
+    count = count_within_budget(sizes)
     return results[:count], results[count:]
 
 
@@ -109,8 +116,10 @@ def log_and_report(results: Sequence[JobResult], reply: Reply) -> Report:
     outcomes: list[Outcome] = []
     events: list[tuple[JobEvent, str, int]] = []
     other_runs: list[tuple[str, float]] = []
-    any_isolated, any_unsettled = False, bool(reply.stuck or reply.refused)
+    any_isolated, any_unsettled = False, bool(reply.stuck or reply.refused or reply.cancelled)
     now, verbose = reply.now / 1000, log.isEnabledFor(logging.INFO)
+    if reply.dropped:
+        events += [("cancelled", queue, count) for queue, count in Counter(reply.dropped).items()]
     if reply.oversized:
         results = [*results, *(unreadable(q, "", b"", why, now) for q, why in reply.oversized)]
     for result in results:
@@ -124,6 +133,9 @@ def log_and_report(results: Sequence[JobResult], reply: Reply) -> Report:
             if result.duration:
                 other_runs.append((queue, result.duration))
             continue
+        if any_unsettled and settlement.token in reply.cancelled and outcome != "cancelled":
+            outcome = "cancelled"
+            events.append(("cancelled", queue, 1))
         if outcome in STATUSES:
             name, system_id = (job.job, job.system_id) if job else ("unreadable", None)
             attempt = job.attempts + 1 if job else 1
@@ -148,7 +160,7 @@ def log_and_report(results: Sequence[JobResult], reply: Reply) -> Report:
 def trim_after(results: Sequence[JobResult], reply: Reply, store: Store) -> Report | None:
     """Trim the queues that these results were written to. Returns a report if jobs were dropped."""
     written = Counter(queue for queue, _ in reply.oversized)
-    unsettled = {*reply.stuck, *reply.refused}
+    unsettled = {*reply.stuck, *reply.refused, *reply.cancelled}
     for result in results:
         settlement = result.settlement
         if settlement.action in ("retry", "fail", "forward") and settlement.token not in unsettled:

@@ -1,9 +1,10 @@
 """The only code that talks to Redis. Each transition is a script in lua/, safe to send twice."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from qwp.config.settings import Settings
 from qwp.protocol import Snapshot
+from qwp.store.audit import audit
 from qwp.store.connection import RedisConnection
 from qwp.store.exchange import Exchange
 from qwp.store.failed import Failed
@@ -11,6 +12,7 @@ from qwp.store.ownerless import Ownerless
 from qwp.store.pages import Kind, Pages
 from qwp.store.pushes import Pushes
 from qwp.store.queues import Queues
+from qwp.store.records import Records
 from qwp.store.schedules import Schedules
 from qwp.store.snapshots import Snapshots
 from qwp.store.tenants import Tenants
@@ -31,6 +33,7 @@ class Store:
         self.waiting = Waiting(redis)
         self.failed = Failed(redis)
         self.ownerless = Ownerless(redis)
+        self.records = Records(redis)
         self.schedules = Schedules(redis)
         self._snapshots = Snapshots(redis)
         self.tenants = Tenants(redis, self._snapshots)
@@ -40,6 +43,10 @@ class Store:
 
     def walk(self, queue: str, kind: Kind, tenant: bytes | None = None) -> Walk:
         return Walk(Pages(self._redis, queue, kind, tenant))
+
+    def audit(self, queue: str) -> Iterator[None]:
+        """End the records of the queue's lost jobs, if that is due: a step at a time."""
+        return audit(self._redis, self.tenants, queue)
 
     def snapshot(
         self, queues: Sequence[str] = (), due_within: float = 0.0, pool: str | None = None

@@ -37,17 +37,22 @@ class Settlement(msgspec.Struct, array_like=True, gc=False):
 
     `release` returns it to the front of `pending`, and so does `unreserve` for one that has not
     started. `isolate` hands it to the supervisor, to run in a process of its own, and
-    `isolate_worker` to run with nothing else in the worker.
+    `isolate_worker` to run with nothing else in the worker. `cancel` ends one that has stopped
+    because it was cancelled.
     """
 
     queue: str
     token: str
     action: Literal[
-        "done", "retry", "fail", "release", "unreserve", "forward", "isolate", "isolate_worker"
-    ]
+        "done", "retry", "fail", "cancel", "release", "unreserve", "forward", "isolate",
+        "isolate_worker",
+    ]  # fmt: skip
     body: str = ""  # the job as it is to be written; a release without one keeps its bytes
     delay: float = 0
     target: str = ""
+    reason: str = ""  # why the attempt failed, if one is spent
+    # For its record: its id, and then fields and their values by turns.
+    report: list[str] | Literal[False] = False
 
 
 class Reply(msgspec.Struct, gc=False):
@@ -61,6 +66,10 @@ class Reply(msgspec.Struct, gc=False):
     held: tuple[Held, ...] = ()  # what the executor owns, when it may not know all of it
     refused: tuple[str, ...] = ()  # tokens that no longer owned their job
     stuck: tuple[str, ...] = ()  # tokens that could not be settled, for a reason in `problems`
+    cancelled: tuple[str, ...] = ()  # tokens whose jobs have ended so, whatever was asked for
+    followed: frozenset[str] = frozenset()  # the tokens of the jobs taken that have a record
+    unfollowed: str = ""  # why a job that asked for a record has none
+    dropped: tuple[str, ...] = ()  # the queue of each job that was cancelled before it could start
     problems: dict[str, str] = {}
     drained: tuple[str, ...] = ()  # queues that have no more jobs for us
     closed: tuple[str, ...] = ()  # queues that are paused, at their rate limit or broken
@@ -93,7 +102,8 @@ class Exchange:
         line = group_of(settings), rank, settings.processes > 1
         self._tenancy = tenancy_of(settings)
         fair = settings.queue_order == "fair"
-        consumer = *who, self._limits, fair, MAX_BYTES, *line, self._tenancy or False
+        self._keep = settings.keep_result > 0 and str(settings.keep_result)
+        consumer = *who, self._limits, fair, MAX_BYTES, *line, self._tenancy or False, self._keep
         self._consumer = msgspec.Raw(msgspec.json.encode(consumer))
         self._call = 1
         self._knows_turn = len(settings.queues) == 1
@@ -110,10 +120,12 @@ class Exchange:
         `running` is how many jobs the executor runs, and `polling` says that nothing has woken it.
         """
         done: dict[str, list[str]] = {}
-        others = []
+        reports, others = {}, []
         for settlement in settlements:
             if settlement.action == "done":
                 done.setdefault(settlement.queue, []).append(settlement.token)
+                if settlement.report:
+                    reports[settlement.token] = settlement.report
             else:
                 others.append(settlement)
         if want and not self._knows_turn:
@@ -125,7 +137,10 @@ class Exchange:
         news = want > 0 and now >= self.news_at and self._ask_for_news()
         call, in_line = str(self._call), self.in_line
         self.in_line = True  # until a reply says otherwise
-        request = self._consumer, call, want, queues, done, others, running, in_line, polling, news
+        request = (
+            self._consumer, call, want, queues, done, reports or False, others, running, in_line,
+            polling, news,
+        )  # fmt: skip
         answer, *jobs = self._redis.run("exchange", request)
         reply = read_reply(answer)
         self._call += 1
@@ -151,6 +166,7 @@ class Exchange:
             "position": suspect.owner.position,
             "limits": self._limits.get(suspect.queue, []),
             "rules": self._tenancy.get(suspect.queue, False),
+            "keep": self._keep,
         }
         answer, *jobs = self._redis.run("isolate", request)
         return read_reply(answer), jobs

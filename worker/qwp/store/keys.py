@@ -15,7 +15,7 @@ KEYS = {
     "runnable_since": "qwp:since:{}",  # hash: fingerprint -> when a job returned to pending
     "unique_jobs": "qwp:unique:{}",  # hash: unique_key -> the waiting job
     "rate": "qwp:rate:{}",  # list: the times of the latest starts
-    "counters": "qwp:tally:{}",  # hash: trimmed, deleted, moved_on, writes, requeue_at, tick
+    "counters": "qwp:tally:{}",  # hash: trimmed, deleted, cancelled, moved_on, writes, and timers
     # With --fair-by. `counters` then also has the rules, `tenancy`, and the jobs `sorted`.
     "tenants": "qwp:tenants:{}",  # sorted set: those with a list, by its first job's time
     "turns": "qwp:turns:{}",  # list: those that may start a job, the next one first
@@ -40,6 +40,11 @@ KEYS = {
     "queue_ticks": "qwp:ticks:{}",  # the same for one queue; its tally's `tick` is the earliest
     "declared": "qwp:declared:{}",  # hash: what an owner has declared, and the version of that
     "schedule_owners": "qwp:declared",  # set of owners
+    # Ours, for jobs that are followed. {} is the id of a job or a batch, or else a queue.
+    "record": "qwp:job:{}",  # hash: see lua/lib/records.lua. PHP may read it.
+    "ended": "qwp:ended:{}",  # stream: exists while somebody waits for that record to end
+    "open": "qwp:open:{}",  # sorted set: a queue's open records, by when an audit is due for each
+    "batches": "qwp:batches:{}",  # sorted set: a queue's batches under way, by when they began
     # Ours, once.
     "queues": "qwp:queues",  # set of names
     "active": "qwp:active",  # sorted set of names, by when each was last known to have jobs

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from qwp.errors import RedisUnavailableError
+from qwp.records import NewRecords
 from qwp.store.connection import RedisConnection
 
 _RESEND_DELAYS = (0, 0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)  # the last one repeats
@@ -19,17 +20,27 @@ class Pushes:
         self._senders: list[tuple[int, str, int]] = []
 
     def send(
-        self, queue: str, jobs: Sequence[bytes], delay: float, unique_key: str | None = None
+        self,
+        queue: str,
+        jobs: Sequence[bytes],
+        delay: float,
+        unique_key: str | None = None,
+        records: NewRecords | None = None,
+        then_body: bytes | None = None,
     ) -> str:
-        """Push a batch. Returns the id of the waiting job that has `unique_key`, if any."""
+        """Push jobs in one call. Returns the result of lua/push.lua, which is "" if they were."""
         pid, sender, call = self._next_call()
         request = {"queue": queue, "sender": sender, "call": call, "delay": delay}
         if unique_key is not None:
             request["unique_key"] = unique_key
+        if records:
+            request["records"] = records
+        if then_body:
+            jobs = [*jobs, then_body]
         resends, give_up_at = 0, time.monotonic() + _RESEND_FOR_SECONDS
         while True:
             try:
-                duplicate_id: bytes = self._redis.run("push", request, *jobs)
+                answer: bytes = self._redis.run("push", request, *jobs)
             except RedisUnavailableError:
                 # Sending a large job can itself take all that time, so resend at least once.
                 if resends and time.monotonic() > give_up_at:
@@ -38,7 +49,7 @@ class Pushes:
                 resends += 1
             else:
                 self._senders.append((pid, sender, call))
-                return duplicate_id.decode()
+                return answer.decode()
 
     def _next_call(self) -> tuple[int, str, int]:
         try:

@@ -32,6 +32,7 @@ class Promotion(msgspec.Struct):
     problems: dict[str, str]
     waits: dict[str, float]  # queue -> milliseconds until its next job is due, if that is soon
     with_tenants: tuple[str, ...] = ()  # queues that have jobs in tenants' lists or slots
+    audits: tuple[str, ...] = ()  # queues whose audit is due
     too_many: bool = False  # no queue was named, and there are too many to look at them all
 
 

@@ -6,9 +6,9 @@ Redis has no `require`, so each file says what it takes from where:
     local pending_key = import('keys')    -- one of keys.KEYS, or `prefix`
 
 A linter reads these lines as ordinary Lua. Redis never gets them, so they cost a call nothing: we
-put each library's text before the script, and replace each use of a key with its expression.
-An import inside a block is put there instead. Redis builds a library's functions anew in every
-call, so a script that runs for every job imports what it seldom needs in this way.
+put each library's text in the place of its import, and replace each use of a key with its
+expression. Redis builds a library's functions anew in every call, so code that runs for every job
+imports what it seldom needs inside the block that needs it.
 scripts/check_lua.py checks that the result means what the lines say.
 """
 
@@ -35,26 +35,22 @@ def read(file: str) -> str:
 def load(name: str) -> tuple[bytes, bytes]:
     """The SHA-1 digest and the source of lua/<name>.lua, as Redis gets it."""
     shebang, _, script = read(name).partition("\n")
-    at_top = _libraries(IMPORT.sub(lambda line: "" if line["indent"] else line[0], script))
-
-    def in_block(line: re.Match[str]) -> str:
-        return "\n".join(text for name, text in _libraries(line[0]).items() if name not in at_top)
-
-    body = "\n".join([*at_top.values(), IMPORT.sub(in_block, script)])
-    body = inline_keys(EXPORT.sub("", IMPORT.sub("", body)))
+    body = inline_keys(EXPORT.sub("", _with_libraries(script, {"keys"})))
     source = f"{shebang}\n{_DEFINE_PREFIX}\n{body}".encode()
     return hashlib.sha1(source, usedforsecurity=False).hexdigest().encode(), source
 
 
-def _libraries(source: str) -> dict[str, str]:
-    """The text of each library that `source` needs, by name. Each follows those that it imports."""
-    needed: dict[str, str] = {}
-    for line in IMPORT.finditer(source):
-        name = line["library"]
-        if name != "keys" and name not in needed:
-            text = read(f"lib/{name}")
-            needed |= _libraries(text) | {name: text}
-    return needed
+def _with_libraries(source: str, in_scope: set[str]) -> str:
+    """Replace each import with its library, unless that is `in_scope`, which grows to match."""
+
+    def library(line: re.Match[str]) -> str:
+        name, scope = line["library"], set(in_scope) if line["indent"] else in_scope
+        if name in scope:
+            return ""
+        scope.add(name)
+        return _with_libraries(read(f"lib/{name}"), scope)
+
+    return IMPORT.sub(library, source)
 
 
 def inline_keys(source: str) -> str:

@@ -1,5 +1,6 @@
 """Workers as Redis knows them: heartbeats, leases, restart markers and the jobs that they own."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -115,15 +116,17 @@ class Workers:
         return read_reply(self._redis.run("settle", request))
 
     def running(self, queue: str, without_data: Iterable[str] = ()) -> Iterable[Owned]:
-        """The queue's owned jobs, a batch at a time. Those with these tokens come unread."""
+        """The queue's owned jobs. Those with these tokens come unread."""
+        return itertools.chain.from_iterable(self.running_pages(queue, without_data))
+
+    def running_pages(self, queue: str, without_data: Iterable[str] = ()) -> Iterable[list[Owned]]:
         tokens = {t.decode() for t in self._redis.call("HKEYS", self._redis.key("owners", queue))}
-        yield from (Owned(queue, token, b"") for token in tokens.intersection(without_data))
+        yield [Owned(queue, token, b"") for token in tokens.intersection(without_data)]
         unread = list(tokens.difference(without_data))
         while unread:
             jobs = self._redis.run("running", {"queue": queue, "tokens": unread[:250]})
-            for token, data in zip(unread, jobs, strict=False):
-                if data is not None:
-                    yield Owned(queue, token, data)
+            read = zip(unread, jobs, strict=False)
+            yield [Owned(queue, token, data) for token, data in read if data is not None]
             del unread[: len(jobs)]
 
     def restart(self, worker: str = "") -> int:

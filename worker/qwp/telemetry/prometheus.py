@@ -34,6 +34,10 @@ EVENTS = {
     "crash": ("qwp_job_crashes_total", "Runs cut short by the death of their executor."),
     "trimmed": ("qwp_jobs_trimmed_total", "Jobs that this worker dropped to keep QUEUE_MAX_LEN."),
     "forwarded": ("qwp_jobs_forwarded_total", "Jobs with no handler, sent to another queue."),
+    "cancelled": (
+        "qwp_jobs_cancelled_total",
+        "Cancelled jobs that this worker has ended.",
+    ),
 }
 
 

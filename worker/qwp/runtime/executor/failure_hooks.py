@@ -69,7 +69,7 @@ class FailureHooks:
             if failure.token in reply.stuck:
                 continue
             self._announced.discard(failure.token)
-            if failure.token in reply.refused:
+            if failure.token in reply.refused or failure.token in reply.cancelled:
                 self._report(Report(failure_done=failure.token))
             else:
                 self.add(failure, result.exception, result.cancellation)

@@ -15,7 +15,8 @@ from qwp.runtime import results
 from qwp.runtime.executor.event_loop import EventLoop
 from qwp.runtime.executor.failure_hooks import FailureHooks, HookRun
 from qwp.runtime.executor.idling import WATCH_GIVEN, Idling, WakeUp
-from qwp.runtime.executor.run import Run, result_of
+from qwp.runtime.executor.reporter import Reporter
+from qwp.runtime.executor.run import Run, followed_result_of, result_of
 from qwp.runtime.executor.runner import Runner
 from qwp.runtime.executor.watchdog import Watchdog
 from qwp.runtime.ipc.messages import ExecutorConfig, Failure, Report
@@ -55,6 +56,7 @@ class Executor:
             jobs.tenant_fields.append(settings.fair_by)
         self._inbox: SimpleQueue[Run | Failure | WakeUp] = SimpleQueue()  # None only wakes the loop
         self._runner = Runner(self._slots, concurrency, loop, self._inbox.put)
+        self._reporter: Reporter | None = None  # from the first job that has a record
         self._hooks = FailureHooks(settings.job_timeout, report)
         self._hooks.listen(config.failures_descriptor, self._inbox.put)
         self._has_hooks = any(self._hooks.wanted)
@@ -155,14 +157,19 @@ class Executor:
         if export.changed:  # before the jobs are settled, so that no crash loses what they counted
             export.send_changes()
         unsettled, single_slot, delays = self._unsettled, self._single_slot, self.retry_delays
+        judge = result_of
+        if self._reporter:
+            judge = followed_result_of
+            self._reporter.remove(runs)
         for run in runs:
-            unsettled.append(result_of(run, single_slot, delays, self._now))
+            unsettled.append(judge(run, single_slot, delays, self._now))
             if unsettled[-1].outcome == "success":
                 continue
             if run.lacked_a_thread:
                 self.stop("it cannot start a thread")
             elif run.cancelled and self._runner.left_work_behind(run):
-                self.stop("a job that timed out has left a thread or a program running")
+                cause = "timed out" if run.overdue else "was cancelled"
+                self.stop(f"a job that {cause} has left a thread or a program running")
         self._shared[CLAIMED] = self._running = self._running - len(runs)
         if self._over_memory():
             self.stop("--max-memory")
@@ -234,10 +241,12 @@ class Executor:
         self._now = reply.now / 1000
         if reply.held:
             self._return_unknown(reply.held)
-        if sent or reply.oversized:
+        if sent or reply.oversized or reply.dropped:
             self._on_settled(sent, reply)
         if reply.problems:
             warn_about_queues(reply.problems)
+        if reply.unfollowed:
+            warn_throttled("a job asks for a record, and gets none", reply.unfollowed)
         if reply.state == "restart":
             self.stop_with_worker("restart")
         if entries:
@@ -301,12 +310,17 @@ class Executor:
                 if wait and wait < 0:  # the producer's clock is ahead
                     wait = 0.0
                 timeout = handler.timeout or self._settings.job_timeout
+                if token in reply.followed:
+                    job = jobs.followed(job)
                 runs.append(Run(job, handler, None, None, token, self._free.pop(), timeout, wait))
         self._running += len(runs)
         self._shared[CLAIMED] = self._running
         self._jobs_left -= len(runs)
         if self._jobs_left <= 0:
             self.stop("--max-jobs")
+        if reply.followed:
+            self._reporter = self._reporter or Reporter(self._store, self._runner)
+            self._reporter.add(runs)
         self._watchdog.step = 0  # from here on each run has its deadline
         self._runner.start(runs)
 

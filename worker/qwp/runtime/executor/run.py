@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from qwp import retry
 from qwp.execution import Execution, without_our_frames
+from qwp.job import FollowedJob
 from qwp.runtime import results
 from qwp.runtime.results import JobResult
 from qwp.store.exchange import Settlement
@@ -29,8 +30,9 @@ class Run(Execution):
     task: asyncio.Task[None] | None = None
     needs_the_loop: bool = False  # a `def` that has waited for it, as for an async hook
     overdue: Blame | None = None
-    cancelled: bool = False  # by us, at its timeout
+    cancelled: bool = False  # by us, at its timeout or because somebody has cancelled the job
     disturbed: bool = False  # its task was cancelled, and not by its own code
+    returned: tuple[str, ...] = ()  # for its record: "result" and its JSON, or "error" and why
 
     @property
     def lacked_a_thread(self) -> bool:
@@ -75,4 +77,24 @@ def result_of(run: Run, single_slot: bool, retry_delays: dict[str, float], now: 
         result = results.from_verdict(token, job, verdict, "cancelled" if cancelled else "raised")
         result.exception = error
     result.duration, result.wait, result.slot = run.duration, run.wait, run.slot
+    return result
+
+
+def followed_result_of(
+    run: Run, single_slot: bool, retry_delays: dict[str, float], now: float
+) -> JobResult:
+    """`result_of`, with what is left to tell the job's record, if it has one."""
+    job = run.job
+    if type(job) is not FollowedJob:
+        return result_of(run, single_slot, retry_delays, now)
+    if job.tracker.noticed:
+        result = results.cancelled(run.token, job)
+        result.duration, result.wait, result.slot = run.duration, run.wait, run.slot
+    else:
+        result = result_of(run, single_slot, retry_delays, now)
+    report = [job.id, *job.tracker.as_fields()]
+    if result.outcome == "success":
+        cleared = ("error", "") if "last_error" in job.raw else ()
+        report += "progress", "1", *cleared, *run.returned
+    result.settlement.report, result.report_bytes = report, sum(map(len, report))
     return result

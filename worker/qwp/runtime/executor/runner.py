@@ -8,7 +8,10 @@ from contextvars import copy_context
 from time import monotonic
 from typing import Any
 
+from qwp.errors import InvalidJobError
 from qwp.execution import run_job, run_job_blocking
+from qwp.job import FollowedJob, encode_result
+from qwp.records import Tracker
 from qwp.runtime.executor.event_loop import EventLoop
 from qwp.runtime.executor.leftovers import has_child_younger_than
 from qwp.runtime.executor.run import Run, RunTask
@@ -95,6 +98,16 @@ class Runner:
         if self._unstarted:
             self.loop.get().call_soon_threadsafe(self._end_cancelled_unstarted)
 
+    def interrupt(self, run: Run, tracker: Tracker) -> None:
+        """Cancel the task of a job that has been cancelled, once. Safe from any thread."""
+
+        def cancel(task: asyncio.Task[None]) -> None:
+            if run.task is task and not run.cancelled and task.cancel():
+                run.cancelled = tracker.noticed = True
+
+        if (task := run.task) and not run.cancelled:
+            task.get_loop().call_soon_threadsafe(cancel, task)
+
     def left_work_behind(self, run: Run) -> bool:
         """For a cancelled run: whether only the end of this process will stop all that it began."""
         return self.loop.offloads.is_working_for(run.job) or has_child_younger_than(run.duration)
@@ -173,7 +186,10 @@ class Runner:
         # A handler forked, and the child returned from it too. Only the parent may settle the job.
         if self._forked:
             os._exit(_exit_status(run.error))
-        run.value = None  # only qwp.testing wants it, and it may be large or slow to finalize
+        if run.value is not None:
+            if type(run.job) is FollowedJob:  # here, since a model's own code may take part
+                run.returned = _as_record_field(run.value)
+            run.value = None  # it may be large, or slow to finalize
         now = monotonic()
         run.duration = duration = now - run.started
         if duration > run.timeout and not run.overdue:
@@ -190,6 +206,13 @@ class Runner:
 
     def _mark_forked(self) -> None:
         self._forked = True
+
+
+def _as_record_field(value: object) -> tuple[str, str]:
+    try:
+        return "result", encode_result(value).decode()
+    except InvalidJobError as error:
+        return "error", str(error)
 
 
 def _exit_status(error: BaseException | None) -> int:

@@ -10,7 +10,7 @@ from qwp.config.settings import Settings
 from qwp.schedules import Schedule
 from qwp.telemetry.outcome import Outcome
 
-JobEvent = Literal["recovered", "timeout", "crash", "trimmed", "forwarded"]
+JobEvent = Literal["recovered", "timeout", "crash", "trimmed", "forwarded", "cancelled"]
 HookKind = Literal["failure", "worker_error", "shutdown"]
 # Of a failed attempt. "cancelled": it raised CancelledError, but not at its timeout.
 Cause = Literal["raised", "cancelled", "timeout", "crash", "no handler", "unreadable"]

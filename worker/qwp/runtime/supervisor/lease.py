@@ -38,6 +38,7 @@ class Lease:
             unknown_settings=tuple(unknown_variables()),
             job_timeout=settings.job_timeout,
             fair_by=settings.fair_by,
+            follows=True,
             settings={
                 "push_side": settings.push_side,
                 "rate_limit": ",".join(sorted(settings.rate_limit)),

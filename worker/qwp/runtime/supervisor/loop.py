@@ -14,6 +14,7 @@ from qwp.errors import HandlerLoadError, QueueError, RedisAuthError, RedisError
 from qwp.protocol import WorkerState
 from qwp.runtime.failures import Wanted
 from qwp.runtime.ipc.messages import Report
+from qwp.runtime.supervisor.auditor import Auditor
 from qwp.runtime.supervisor.executor_process import ExecutorProcess
 from qwp.runtime.supervisor.executors import Executors
 from qwp.runtime.supervisor.failure_relay import FailureRelay
@@ -91,7 +92,10 @@ class Supervisor:
             settings, self._identity, output, self._on_report, self._wake, observers.app_metrics
         )
 
-        self._upkeep = Upkeep(settings, store, observers.record, lambda: lease.is_keeper)
+        auditor = Auditor(store)
+        self._upkeep = Upkeep(
+            settings, store, observers.record, lambda: lease.is_keeper, auditor.add
+        )
         self._keeper_tasks = [PeriodicTask("promote delayed jobs", self._upkeep.promote)]
         if not settings.queues:
             self._keeper_tasks.append(PeriodicTask("discover queues", self._upkeep.discover))
@@ -106,7 +110,7 @@ class Supervisor:
             self._sort_task = PeriodicTask("sort jobs by tenant", self._sorter.step)
             self._keeper_tasks.append(self._sort_task)
         self._lease_task = PeriodicTask("keep the lease", self._keep_lease)
-        self._tasks = [self._lease_task, self._scheduler.task, *self._keeper_tasks]
+        self._tasks = [self._lease_task, self._scheduler.task, auditor.task, *self._keeper_tasks]
         if settings.burst:
             self._tasks.append(PeriodicTask("tell whether jobs are left", self._end_burst))
 

@@ -33,9 +33,10 @@ class Upkeep:
         store: Store,
         on_report: Callable[[Report], None],
         is_keeper: Callable[[], bool],
+        audit: Callable[[Sequence[str]], None],
     ) -> None:
         self._settings, self._store, self._on_report = settings, store, on_report
-        self._is_keeper = is_keeper
+        self._is_keeper, self._audit = is_keeper, audit
         self._first_cycle_done = not settings.auto_retry_failed
         self._check_all_at, self._many_queues = 0.0, False
         self._due_at: dict[str, float] = {}  # queue -> when its next job is due, if that is soon
@@ -74,6 +75,8 @@ class Upkeep:
         promotion, now = self._store.queues.promote(queues, _PROMOTE_EVERY_MS), time.monotonic()
         self._due_at |= {queue: now + (wait + 1) / 1000 for queue, wait in promotion.waits.items()}
         warn_about_queues(promotion.problems)
+        if promotion.audits:
+            self._audit(promotion.audits)
         for queue, moved in promotion.moved.items():
             self._trim(queue, moved)
         for queue in () if self._settings.fair_by else promotion.with_tenants:

@@ -16,10 +16,12 @@
 --     group, rank: its worker's, for lib/watch.lua
 --     siblings: whether the worker has other executors
 --     tenancy: as sort.lua takes it, or false without --fair-by
+--     keep: its --keep-result, as text; or false
 --   call: this call's number, as text; each new call's is one more
 --   want: how many jobs to reserve at most
 --   queues: the names of those to reserve from, in order
 --   done: queue -> the tokens of jobs that succeeded
+--   reports: token -> what to write in its record, for those of them that have one; or false
 --   others: settlements for all other finished jobs, as lib/settle.lua takes them
 --   running: how many jobs the executor runs
 --   in_line: whether it may be in the line now
@@ -40,10 +42,10 @@ local add = import('reply')
 local request = import('request')
 local is_on_standby = import('standby')
 local make_token, owner_of = import('tokens')
-local free_unique_key = import('unique')
 
-local consumer, call, want, queues, done, others, running, in_line, polling, news = unpack(request)
-local worker, executor, pool, pod, limits, fair, max_bytes, group, rank, siblings, tenancy =
+local consumer, call, want, queues, done, reports, others, running, in_line, polling, news =
+  unpack(request)
+local worker, executor, pool, pod, limits, fair, max_bytes, group, rank, siblings, tenancy, keep =
   unpack(consumer)
 -- This runs for every job, and Redis takes as long to print a number as to run a command. So
 -- numbers that end up in commands or tokens are kept as text.
@@ -55,13 +57,16 @@ local held = held_key(worker)
 local function acknowledge(queue, tokens)
   local owners = owners_key(queue)
   local jobs = redis.call('HMGET', owners, unpack(tokens))
+  local reported = reports and {}
   for index = #jobs, 1, -1 do
     if not jobs[index] then
       add(reply, 'refused', tokens[index])
       table.remove(jobs, index)
+    elseif reports then
+      reported[#reported + 1] = reports[tokens[index]]
     end
   end
-  end_jobs(queue, 'succeeded', jobs)
+  end_jobs(queue, 'succeeded', jobs, reported)
   remove_from_processing(queue, jobs, select(3, owner_of(tokens[1])))
   redis.call('HDEL', owners, unpack(tokens))
   redis.call('HDEL', held, unpack(tokens))
@@ -156,6 +161,7 @@ local function take(queue, count)
   -- A retried or delayed job has a record of when it entered pending. Sorting takes it along.
   local runnable_since = runnable_since_key(queue)
   local any_runnable_since, tokens = not times and redis.call('EXISTS', runnable_since) == 1, {}
+  local find, start = string.find, nil
   for index = 1, moved do
     local token, job, since = owned[2 * index - 1], owned[2 * index], times and times[index]
     if any_runnable_since then
@@ -172,8 +178,18 @@ local function take(queue, count)
       local fail_oversized = import('oversized')
       fail_oversized(queue, token, job, max_bytes, reply)
     else
-      free_unique_key(queue, job)
-      tokens[#tokens + 1], result[#result + 1] = token, job
+      if find(job, '^{"unique_key":') then
+        local free_unique_key = import('unique')
+        free_unique_key(queue, job)
+      end
+      local followed = keep or find(job, 'keep_result"', 1, true)
+      if followed and not start then
+        local may_start = import('record_starts')
+        start = may_start
+      end
+      if not followed or start(queue, token, job, keep, tenancy, reply) then
+        tokens[#tokens + 1], result[#result + 1] = token, job
+      end
     end
   end
   if #tokens > 0 then add(reply, 'taken', {queue, tokens}) end
@@ -214,7 +230,7 @@ local repeated = step and step <= 0
 for queue, tokens in pairs(done) do acknowledge(queue, tokens) end
 if #others > 0 then
   local settle_all = import('settle')
-  settle_all(others, reply, tenancy)
+  settle_all(others, reply, tenancy, keep)
 end
 -- When a call is sent again, its tokens own nothing because the first sending settled them.
 if repeated then reply.refused = nil end

@@ -10,12 +10,14 @@
 --   position: for its new token: 0 if it has the whole worker to itself, otherwise 1
 --   limits: the queue's rate limits, as lib/rates.lua takes them
 --   rules: the queue's, as lib/tenant_limits.lua describes them; or false
+--   keep: the worker's --keep-result, as text; or false
 -- Result: {a qwp.store.exchange.Reply as JSON, the job if it is given}
 
 local owners_key, held_key, worker_key, paused_key, rate_key, tenant_rate_key = import('keys')
 local now = import('clock')
 local is_live = import('leases')
 local within_rate_limits, record_starts = import('rates')
+local may_start = import('record_starts')
 local request = import('request')
 local settle_all = import('settle')
 local record_tenant_starts = import('tenant_limits')
@@ -42,7 +44,7 @@ if redis.call('HEXISTS', worker_key(worker), 'call:' .. request.executor) == 0
   or not is_live(worker) then
   reply.state = 'unleased'
 elseif redis.call('SISMEMBER', paused_key, queue) == 1 then
-  settle_all({{queue, waiting, 'unreserve', ''}}, reply, {[queue] = request.rules})
+  settle_all({{queue, waiting, 'unreserve', ''}}, reply, {[queue] = request.rules}, true)
 elseif wait then
   reply.wait = wait
 else
@@ -61,6 +63,11 @@ if job then
   if tenant then
     redis.call('LREM', tenant_rate_key(id), 1, reserved_at)
     record_tenant_starts(queue, tenant, tenant_rates, 1)
+  end
+  local followed = request.keep or string.find(job, 'keep_result"', 1, true)
+  local tenancy = {[queue] = request.rules}
+  if followed and not may_start(queue, token, job, request.keep, tenancy, reply) then
+    return {cjson.encode(reply)}
   end
   reply.taken = {{queue, {token}}}
 end

@@ -51,8 +51,12 @@ local function move(position, action, delay, entry, body)
   if action == 'retry' then
     schedule(queue, body, delay)
     note_tick_ending('', body)
+    if string.find(body, 'keep_result"', 1, true) then
+      local ensure_record = import('record_moves')
+      pcall(ensure_record, queue, body, delay, false)
+    end
   else
-    end_jobs(queue, action == 'exhaust' and 'exhausted' or 'deleted', {entry})
+    end_jobs(queue, action == 'exhaust' and 'exhausted' or 'deleted', {entry}, false)
   end
   redis.call('LSET', list, index, TOMBSTONE)
   moved = moved + 1

@@ -13,11 +13,12 @@
 --   too_many: true if no queue was looked at, for that reason
 --   moved: queue -> how many jobs
 --   with_tenants: the queues that have jobs in tenants' lists or slots, unless there are none
+--   audits: the queues whose audit is due, unless there are none
 --   problems: queue -> why it could not be used
 --   waits: queue -> ms until its next job is due, if that is within the horizon
 
 local pending_key, delayed_key, runnable_since_key, queues_key = import('keys')
-local tenants_key, tenant_slots_key = import('keys')
+local tenants_key, tenant_slots_key, open_key, counters_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local now = import('clock')
 local APPEND = import('lists')
@@ -50,9 +51,15 @@ local function promote(queue)
     jobs_left = jobs_left - 1
     reply.moved[queue] = (reply.moved[queue] or 0) + 1
   end
-  -- EXISTS counts a key as often as it is named, so one command answers both questions.
-  local tenants, slots = tenants_key(queue), tenant_slots_key(queue)
-  local found = redis.call('EXISTS', pending_key(queue), tenants, tenants, slots, slots)
+  -- EXISTS counts a key as often as it is named, so one command answers three questions.
+  local tenants, slots, open = tenants_key(queue), tenant_slots_key(queue), open_key(queue)
+  local found = redis.call('EXISTS', pending_key(queue), tenants, tenants, slots, slots,
+    open, open, open, open, open, open)
+  if found >= 6 then
+    local audit_at = tonumber(redis.call('HGET', counters_key(queue), 'audit_at'))
+    if audit_at and audit_at <= now then add(reply, 'audits', queue) end
+    found = found - 6
+  end
   if found > 0 then mark_active(queue) end
   if found > 1 then add(reply, 'with_tenants', queue) end
   if found % 2 == 0 then

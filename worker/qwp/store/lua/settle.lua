@@ -8,7 +8,8 @@
 --   tenancy: the caller's, as sort.lua takes it; it may be empty
 --   worker: the caller's id
 --   call: a number that differs from that of its previous call
--- Result: a qwp.store.exchange.Reply as JSON, with `now`, `refused`, `stuck` and `problems`
+-- Result: a qwp.store.exchange.Reply as JSON, with `now`, `refused`, `stuck`, `cancelled` and
+--   `problems`
 
 local worker_key = import('keys')
 local now = import('clock')
@@ -16,11 +17,12 @@ local request = import('request')
 local settle_all = import('settle')
 
 local key, reply = worker_key(request.worker), {now = now, problems = {}}
-settle_all(request.settlements, reply, request.tenancy)
+settle_all(request.settlements, reply, request.tenancy, true)
 local previous = cjson.decode(redis.call('HGET', key, 'settled') or '{}')
 if previous.call == request.call then
-  reply.refused = previous.refused
+  reply.refused, reply.cancelled = previous.refused, previous.cancelled
 elseif redis.call('EXISTS', key) == 1 then
-  redis.call('HSET', key, 'settled', cjson.encode({call = request.call, refused = reply.refused}))
+  local answer = {call = request.call, refused = reply.refused, cancelled = reply.cancelled}
+  redis.call('HSET', key, 'settled', cjson.encode(answer))
 end
 return cjson.encode(reply)

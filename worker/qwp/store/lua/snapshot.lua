@@ -20,7 +20,7 @@
 local pending_key, processing_key, failed_key, exhausted_key, delayed_key = import('keys')
 local processed_total_key, failed_total_key, exhausted_total_key = import('keys')
 local counters_key, worker_key, paused_key, workers_key = import('keys')
-local owners_key = import('keys')
+local owners_key, open_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local now = import('clock')
 local describe, read_front = import('front')
@@ -49,7 +49,7 @@ end
 local function front_of(queue, view)
   local counts = table.concat({
     view.processing, view.processed_total, view.failed_total, view.trimmed_total,
-    view.deleted_total, view.moved_on}, ' ')
+    view.deleted_total, view.cancelled_total, view.moved_on}, ' ')
   local memo = recall(queue, 'front')
   local unchanged = memo and memo.counts == counts and memo.pending <= view.pending
   if not (unchanged and math.abs(now - memo.read_at) < REREAD_MS) then
@@ -101,7 +101,8 @@ local function view_queue(queue)
   local totals = redis.call(
     'MGET', processed_total_key(queue), failed_total_key(queue), exhausted_total_key(queue))
   local counters = redis.call('HMGET', counters_key(queue),
-    'trimmed', 'deleted', 'requeue_at', 'moved_on', 'tick', 'tenancy', 'sorted')
+    'trimmed', 'deleted', 'requeue_at', 'moved_on', 'tick', 'tenancy', 'sorted', 'cancelled',
+    'audit_at')
   local view = {
     pending = redis.call('LLEN', pending_key(queue)),
     processing = redis.call('LLEN', processing_key(queue)),
@@ -114,6 +115,7 @@ local function view_queue(queue)
     exhausted_total = to_count(totals[3]),
     trimmed_total = to_count(counters[1]),
     deleted_total = to_count(counters[2]),
+    cancelled_total = to_count(counters[8]),
     moved_on = to_count(counters[4]),
     owned = redis.call('HLEN', owners_key(queue)),
   }
@@ -128,6 +130,10 @@ local function view_queue(queue)
   if counters[5] then
     local count_ticks = import('due_ticks')
     count_ticks(queue, view, tonumber(counters[5]), request.due_within)
+  end
+  if counters[9] then
+    view.followed = tonumber((redis.pcall('ZCARD', open_key(queue))))
+    view.audit_due = to_count(counters[9]) <= now
   end
   view.orphaned = count_orphaned(queue, view.owned)
   return view

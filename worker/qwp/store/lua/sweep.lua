@@ -1,8 +1,9 @@
 #!lua flags=allow-oom
 -- Look at queues that nobody is watching, for jobs that a bare LPUSH or ZADD has put there.
 --
--- Guarantee: Each queue that has a pending job, one due within `horizon_ms` or a tenant's slot in
---   use is marked active. No job is read, and fifty empty queues take one command.
+-- Guarantee: Each queue that has a pending job, one due within `horizon_ms`, a tenant's slot in
+--   use or an audit due is marked active. No job is read, and fifty empty queues take one
+--   command.
 -- Inputs:
 --   queues: names
 --   horizon_ms: how far ahead to look for delayed jobs
@@ -10,11 +11,16 @@
 -- Result: none
 
 local pending_key, delayed_key, active_key, tenants_key, tenant_slots_key = import('keys')
+local open_key, counters_key = import('keys')
 local now = import('clock')
 local mark_active = import('queues')
 local request = import('request')
 
 local queues, horizon = request.queues, (now + request.horizon_ms) / 1000
+
+local function is_audit_due(queue)
+  return (tonumber((redis.pcall('HGET', counters_key(queue), 'audit_at'))) or math.huge) <= now
+end
 
 for first = 1, #queues, 50 do
   local last, keys = math.min(first + 49, #queues), {}
@@ -22,12 +28,14 @@ for first = 1, #queues, 50 do
     local queue = queues[index]
     keys[#keys + 1], keys[#keys + 2] = pending_key(queue), delayed_key(queue)
     keys[#keys + 1], keys[#keys + 2] = tenants_key(queue), tenant_slots_key(queue)
+    keys[#keys + 1] = open_key(queue)
   end
   for index = first, redis.call('EXISTS', unpack(keys)) > 0 and last or 0 do
     local queue = queues[index]
     -- A `delayed` of the wrong type is marked too, so that promote.lua reports it.
     if redis.call('EXISTS', pending_key(queue), tenants_key(queue), tenant_slots_key(queue)) > 0
-      or redis.pcall('ZCOUNT', delayed_key(queue), '-inf', horizon) ~= 0 then
+      or redis.pcall('ZCOUNT', delayed_key(queue), '-inf', horizon) ~= 0
+      or is_audit_due(queue) then
       mark_active(queue)
     end
   end

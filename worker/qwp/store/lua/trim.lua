@@ -105,7 +105,11 @@ local function trim(kind, key)
   end
   if #jobs == 0 then return end
 
-  end_jobs(queue, 'trimmed', jobs)
+  if kind == 'failed' or kind == 'exhausted' then
+    end_jobs(queue, 'trimmed', jobs, false)
+  else
+    end_jobs(queue, 'trimmed', jobs)
+  end
   remove_oldest(kind, key, #jobs)
   for _, job in ipairs(jobs) do
     if kind == 'pending' then redis.call('HDEL', runnable_since_key(queue), fingerprint(job)) end

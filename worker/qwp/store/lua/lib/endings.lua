@@ -8,10 +8,12 @@ local APPEND = import('lists')
 --   source.
 -- Inputs:
 --   queue: its name
---   ending: 'succeeded', 'failed', 'exhausted', 'deleted' or 'trimmed'
+--   ending: 'succeeded', 'failed', 'exhausted', 'cancelled', 'deleted' or 'trimmed'
 --   jobs: a list of the jobs' bytes, as they are to be kept; it may be empty
+--   reports: for the records that end with them, as end_records takes them; or false for none.
+--     Leave it out for jobs that were waiting, whose records are found from their bytes.
 -- Result: none
-local function end_jobs(queue, ending, jobs)
+local function end_jobs(queue, ending, jobs, reports)
   if #jobs == 0 then return end
   local count = string.format('%d', #jobs)
   -- PHP shares the first three counters. If one holds no number, the jobs must end all the same.
@@ -23,7 +25,7 @@ local function end_jobs(queue, ending, jobs)
   elseif ending == 'exhausted' then
     redis.call(APPEND, exhausted_key(queue), unpack(jobs))
     redis.pcall('INCRBY', exhausted_total_key(queue), count)
-  elseif ending == 'deleted' or ending == 'trimmed' then
+  elseif ending == 'cancelled' or ending == 'deleted' or ending == 'trimmed' then
     -- The count is the only trace of these jobs. If it cannot be written, they are not dropped.
     redis.call('HINCRBY', counters_key(queue), ending, count)
   else
@@ -34,6 +36,13 @@ local function end_jobs(queue, ending, jobs)
       local note_tick_ending = import('tick_endings')
       note_tick_ending(ending, jobs[index])
     end
+  end
+  if reports == nil then
+    local end_records_of_dropped = import('dropped_records')
+    end_records_of_dropped(queue, ending, jobs)
+  elseif reports then
+    local end_records = import('record_endings')
+    end_records(queue, ending, reports)
   end
 end
 

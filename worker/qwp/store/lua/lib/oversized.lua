@@ -14,10 +14,11 @@ local settle = import('settle')
 -- Result: none
 local function fail_oversized(queue, token, job, max_bytes, reply)
   local reason = 'the job is ' .. #job .. ' bytes, over the limit of ' .. max_bytes
-  local ok, failure = pcall(settle, {}, queue, token, 'fail', cjson.encode({
+  local body = cjson.encode({
     id = redis.sha1hex(token), queue = queue, job = '', unreadable = true, raw = job,
     last_error = reason, failed_at = math.floor(now / 1000),
-  }))
+  })
+  local ok, failure = pcall(settle, {}, false, {queue, token, 'fail', body, 0, '', reason})
   if ok then return add(reply, 'oversized', {queue, reason}) end
   reply.problems[queue] = describe_problem(queue, failure)
   add(reply, 'held', {queue, token})

@@ -1,0 +1,84 @@
+"""Reading jobs' records, waiting for them, and cancelling."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+from qwp import records
+from qwp.errors import RedisUnavailableError
+from qwp.records import Cancellation, Record
+from qwp.store.connection import RedisConnection
+
+_READ_BATCH = 250
+# A waiter reads the record again after so long, in case its connection or its stream was lost.
+_LONGEST_BLOCK = 20.0
+_RETRY_REDIS_AFTER = 0.25
+
+
+class Records:
+    def __init__(self, redis: RedisConnection) -> None:
+        self._redis = redis
+
+    def read(self, record_id: str) -> Record | None:
+        return self._read([record_id], records.FIELDS + records.LARGE_FIELDS)[0]
+
+    def read_many(self, ids: Sequence[str]) -> list[Record | None]:
+        """Without their results, details and notes."""
+        pages = (ids[start : start + _READ_BATCH] for start in range(0, len(ids), _READ_BATCH))
+        return [record for page in pages for record in self._read(page, records.FIELDS)]
+
+    def open_batches(self, queue: str, limit: int) -> list[str]:
+        """The ids of the queue's batches that have not ended, oldest first."""
+        ids = self._redis.call("ZRANGE", self._redis.key("batches", queue), 0, limit - 1)
+        return [each.decode() for each in ids]
+
+    def wait(
+        self, record_id: str, timeout: float, given_up: threading.Event | None = None
+    ) -> Record | None:
+        """The record once it has ended, or as it is after `timeout`. It outlasts an outage."""
+        deadline, fields = time.monotonic() + timeout, records.FIELDS + records.LARGE_FIELDS
+        while True:
+            left = 0.0 if given_up and given_up.is_set() else deadline - time.monotonic()
+            block_ms = math.ceil(min(max(left, 0), _LONGEST_BLOCK) * 1000)
+            try:
+                [record] = self._read([record_id], fields, block_ms)
+                if not block_ms or (record and record.status.ended):
+                    return record
+                self._block_until_ended(record_id, block_ms)
+            except RedisUnavailableError:
+                if not block_ms:
+                    raise
+                time.sleep(_RETRY_REDIS_AFTER)
+
+    def cancel(self, record_id: str) -> Cancellation:
+        following = [0]
+        while following:
+            answer, *following = self._redis.run("cancel", {"id": record_id, "first": following[0]})
+        return cast(Cancellation, answer.decode())
+
+    def report(self, reports: Mapping[str, Sequence[str]]) -> list[str]:
+        """Write running jobs' reports, by token. Returns the tokens of those that are cancelled."""
+        return [token.decode() for token in self._redis.run("progress", {"reports": reports})]
+
+    def _read(
+        self, ids: Sequence[str], fields: Sequence[str], wait_ms: int = 0
+    ) -> list[Record | None]:
+        request, rows = {"ids": ids, "fields": fields, "wait_ms": wait_ms}, None
+        while rows is None:
+            rows = self._redis.run("records", request)
+        found: list[Record | None] = []
+        for record_id, (*values, ttl) in zip(ids, rows, strict=True):
+            pairs = zip(fields, values, strict=True)
+            given = {name: text.decode(errors="replace") for name, text in pairs if text}
+            expires_in = ttl / 1000 if ttl >= 0 else None
+            found.append(records.parse(record_id, given, expires_in) if "state" in given else None)
+        return found
+
+    def _block_until_ended(self, record_id: str, block_ms: int) -> None:
+        # A connection of its own, since the shared ones would take so long a silence for a fault.
+        timeout = block_ms / 1000 + self._redis.address.timeout
+        with contextlib.closing(RedisConnection(self._redis.settings, timeout)) as redis:
+            redis.block("XREAD", "BLOCK", block_ms, "STREAMS", redis.key("ended", record_id), 0)
