@@ -25,10 +25,11 @@ for index, id in ipairs(request.ids) do
     end
   end
   if request.wait_ms > 0 and (not row[1] or UNDER_WAY[row[1]]) then
-    -- This leaves the stream there and empty, also of the job's earlier ending.
-    redis.call('XADD', ended_key(id), 'MAXLEN', '0', '*', 'state', '')
-    local ttl = math.max(redis.call('PTTL', ended_key(id)), request.wait_ms + 1000)
-    redis.call('PEXPIRE', ended_key(id), string.format('%d', ttl))
+    -- The stream must be there, and empty of an earlier ending. XADD would wake other waiters.
+    local ttl = redis.call('PTTL', ended_key(id))
+    if ttl == -2 then redis.call('XADD', ended_key(id), '*', 'state', '') end
+    redis.call('XTRIM', ended_key(id), 'MAXLEN', '0')
+    redis.call('PEXPIRE', ended_key(id), string.format('%d', math.max(ttl, request.wait_ms + 1000)))
   end
   row[#row + 1] = redis.call('PTTL', record_key(id))
   rows[index] = row
