@@ -2,6 +2,7 @@
 
 import pytest
 
+from qwp.store.pages import Pages
 from tests.support.command_log import CommandLog
 from tests.support.harness import entry
 from tests.support.records import make_audit_due, record_keys
@@ -33,6 +34,38 @@ def test_only_the_job_that_is_nowhere_is_given_up(client, harness, consumer, aud
     assert harness.redis.ttl(f"qwp:job:{lost}") > 0
     alive = [with_php, by_default, *sorted_away, *others]
     assert [job_id for job_id in alive if client.status(job_id).ended] == []
+
+
+@pytest.mark.parametrize("lands_in", ["pending", "processing"])
+def test_a_job_that_dodges_every_read_is_not_given_up(
+    client, harness, audit, monkeypatch, lands_in
+):
+    """As one that PHP retries at once may: it is elsewhere just while a list is read."""
+    job_id = client.push("q", "ok", keep_result=60)
+    job, place = harness.redis.rpop("queue:q:pending"), f"queue:q:{lands_in}"
+    harness.redis.lpush(place, *(entry(number) for number in range(1000)), job)
+    read = Pages.window
+
+    def read_without_it(*arguments, **options):
+        harness.redis.lrem(place, 1, job)
+        window = read(*arguments, **options)
+        harness.redis.lpush(place, job)
+        return window
+
+    monkeypatch.setattr(Pages, "window", read_without_it)
+    audit()
+
+    assert client.status(job_id).state == "pending"
+
+
+def test_attempts_that_php_has_spent_are_counted(client, harness, consumer):
+    job_id = client.push("q", "ok", keep_result=60)
+    job = harness.redis.rpop("queue:q:pending")
+    harness.redis.lpush("queue:q:pending", job.replace(b'"attempts":0', b'"attempts":2'))
+
+    consumer(fair_by="").take(1)
+
+    assert client.status(job_id).attempts == 3
 
 
 def test_status_sees_at_once_that_an_empty_queue_has_lost_its_jobs(client, harness):

@@ -16,11 +16,12 @@ def record_keys(redis):
     return keys + [key for key in redis.keys("qwp:tally:*") if redis.hexists(key, "audit_at")]
 
 
-def make_audit_due(redis, queue="q"):
+def make_audit_due(redis, queue="q", prefix=""):
     """As if nothing had been heard of the queue's open records for long."""
-    key = f"qwp:open:{queue}"
-    redis.zadd(key, dict.fromkeys(redis.zrange(key, 0, -1), 1), xx=True)
-    redis.hset(f"qwp:tally:{queue}", "audit_at", 1)
+    key = f"{prefix}qwp:open:{queue}"
+    if ids := redis.zrange(key, 0, -1):
+        redis.zadd(key, dict.fromkeys(ids, 1), xx=True)
+        redis.hset(f"{prefix}qwp:tally:{queue}", "audit_at", 1)
 
 
 def wait_for_status(client, job_id, **expected):

@@ -63,6 +63,8 @@ def _look(
         yield "seen", [entry.data for entry in page if KEEP_RESULT_MARK in entry.data]
     for page in Walk(Pages(redis, queue, "processing")):
         yield "seen in processing", [entry.data for entry in page]
+    # A job that is retried at once may dodge each of those reads, but not one of all the lists.
+    yield "glance", []
 
 
 def _ids_of(jobs: Iterable[bytes]) -> Iterator[str]:

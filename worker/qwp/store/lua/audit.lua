@@ -5,7 +5,7 @@
 --   has been seen, or whose job we have moved back, since the audit began is not given up.
 -- Inputs:
 --   queue: its name
---   step: 'claim', 'seen', 'seen in processing', 'give up' or 'finish'
+--   step: 'claim', 'seen', 'seen in processing', 'glance', 'give up' or 'finish'
 --   began: what the claim answered
 --   ids: for the two kinds of `seen`, those of the jobs that were
 --   pause_ms: for `finish`, the least time until the next audit
@@ -60,5 +60,11 @@ end
 next_audit_in(math.max(request.pause_ms or 0, AUDIT_AFTER_MS))
 if step == 'claim' then return any_due(now) and now or 0 end
 if step == 'give up' then return give_up(queue, string.format('%d', request.began)) and 1 or 0 end
+if step == 'glance' then
+  local glance = import('moving_jobs')
+  local running, waiting = glance(queue)
+  note_seen(running, true)
+  note_seen(waiting, false)
+end
 note_seen(request.ids or {}, step == 'seen in processing')
 return any_due(request.began) and 1 or 0

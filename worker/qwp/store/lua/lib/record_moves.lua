@@ -38,6 +38,14 @@ local function file_under(record, queue, delay)
   record.queue = queue
 end
 
+-- Guarantee: It only computes.
+-- Inputs:
+--   fields: a job's, decoded
+-- Result: the attempts that it has spent, as text
+local function spent_by(fields)
+  return string.match(tostring(fields.attempts), '^%d%d?%d?%d?%d?%d?$') or '0'
+end
+
 -- Guarantee: A job that runs again, after its record had ended or expired, is pending again. If its
 --   batch is still under way, that waits for it again.
 -- Inputs:
@@ -56,7 +64,7 @@ local function ensure_record(queue, job, delay, default)
     return record
   end
   fields, keep = fields or cjson.decode(job), keep or default
-  local spent = string.match(tostring(fields.attempts), '^%d%d?%d?%d?%d?%d?$') or '0'
+  local spent = spent_by(fields)
   open_records(queue, {id}, delay)
   if record then
     redis.call('PERSIST', record_key(id))
@@ -87,6 +95,11 @@ local function start_record(queue, token, job, default)
   -- It says running already if an older worker has recovered the job.
   if record.attempts and record.state == 'pending' then
     attempts = string.format('%d', attempts + 1)
+  end
+  -- PHP and older workers spend attempts without telling the record.
+  if not string.find(job, '"attempts":0,', 1, true) then
+    local readable, fields = pcall(cjson.decode, job)
+    if readable then attempts = string.format('%d', math.max(attempts, spent_by(fields) + 1)) end
   end
   redis.call(
     'HSET', record_key(record.id), 'state', 'running', 'token', token, 'attempts', attempts)
