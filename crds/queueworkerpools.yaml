@@ -1251,7 +1251,7 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Ready, RedisReachable, Progressing or ScalingLimited.
+                      description: Ready, RedisReachable, Progressing, ScalingLimited or ResultsReported.
                       type: string
                     status:
                       description: Whether it holds.

@@ -217,13 +217,14 @@ def one_pool(q: Queries) -> list[Any]:
         ),
         graph(
             "Interrupted and dropped jobs",
-            "Timed out, crashed, put back after a worker died, or dropped by trimming.",
+            "Timed out, crashed, put back after a worker died, dropped by trimming, or cancelled.",
             "ops",
             {
                 "timed out": rate(q.of_queues("qwp_job_timeouts_total")),
                 "crashed": rate(q.of_queues("qwp_job_crashes_total")),
                 "recovered": rate(q.of_queues("qwp_jobs_recovered_total")),
                 "trimmed": rate(q.of_queues("qwp_queue_trimmed_total")),
+                "cancelled": rate(q.of_queues("qwp_queue_cancelled_total")),
             },
         ),
         graph(

@@ -186,7 +186,9 @@ class Spec(Model, frozen=True, kw_only=True):
 
 
 class Condition(Model, frozen=True):
-    type: Annotated[str, about("Ready, RedisReachable, Progressing or ScalingLimited.")]
+    type: Annotated[
+        str, about("Ready, RedisReachable, Progressing, ScalingLimited or ResultsReported.")
+    ]
     status: Annotated[Literal["True", "False", "Unknown"], about("Whether it holds.")]
     reason: Annotated[str, about("The cause, as one word.")]
     message: Annotated[str, about("The cause, as a sentence.")]

@@ -37,6 +37,10 @@ tests:
       - {series: 'qwp_queue_jobs{namespace="shop", pool="mail", queue="moving", state="pending"}', values: 20x20}
       - {series: 'qwp_queue_processed_total{namespace="shop", pool="mail", queue="moving"}', values: 0+100x20}
       - {series: 'qwp_queue_failed_total{namespace="shop", pool="mail", queue="moving"}', values: 0x20}
+      - {series: 'qwp_queue_jobs{namespace="shop", pool="mail", queue="dropping", state="pending"}', values: 20x20}
+      - {series: 'qwp_queue_processed_total{namespace="shop", pool="mail", queue="dropping"}', values: 0x20}
+      - {series: 'qwp_queue_failed_total{namespace="shop", pool="mail", queue="dropping"}', values: 0x20}
+      - {series: 'qwp_queue_cancelled_total{namespace="shop", pool="mail", queue="dropping"}', values: 0+100x20}
       - {series: 'qwp_queue_jobs{namespace="shop", pool="mail", queue="known", state="pending"}', values: 1x20}
       - {series: 'qwp_queue_processed_total{namespace="shop", pool="mail", queue="known"}', values: 0x20}
       - {series: 'qwp_queue_failed_total{namespace="shop", pool="mail", queue="known"}', values: 0x20}

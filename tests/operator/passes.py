@@ -7,7 +7,7 @@ from qwp.protocol import PROTOCOL_VERSION, QueueView, Snapshot, WorkerView
 from qwp_operator.policy import rollout
 from qwp_operator.policy.follow_up import Applied, follow_up
 from qwp_operator.policy.memory import Memory
-from qwp_operator.policy.observed import DeploymentView, Observed
+from qwp_operator.policy.observed import DeploymentView, FollowedView, Observed
 from qwp_operator.policy.plan import plan
 from qwp_operator.policy.problems import Problem
 from qwp_operator.policy.replica_sets import read_replica_set
@@ -20,7 +20,7 @@ PROVEN = Status(revision="new", ready_revision="new")
 
 def worker(pod, held=0, **fields):
     defaults = {"name": f"{pod}-worker", "live": True, "slots": 1, "protocol": PROTOCOL_VERSION}
-    return WorkerView(pod=pod, held=held, **defaults | fields)
+    return WorkerView(pod=pod, held=held, **defaults | {"follows": True} | fields)
 
 
 class Passes:
@@ -31,7 +31,7 @@ class Passes:
         self.memory, self.now, self.events = Memory(), 0, []
         self.busy, self.workers, self.status_is_writable = "", None, True
         self.strategy, self.new_replica_set = rollout.SURGE, {}
-        self.replica_sets_refused, self.declared = False, None
+        self.replica_sets_refused, self.declared, self.followed = False, None, FollowedView()
 
     def set_pods(self, *pods, **changes):
         self.workload = replace(self.workload, pods=pods, **changes)
@@ -73,6 +73,7 @@ class Passes:
             snapshot,
             None if snapshot else UNREACHABLE,
             declared=self.declared,
+            followed=self.followed,
         )
 
     def _snapshot(self, queue):

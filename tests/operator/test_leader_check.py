@@ -24,7 +24,7 @@ REDIS_WRITES = {
 }
 REDIS_READS = {
     *("snapshot", "list_workers", "is_stranded", "read_lessons", "read_claim"),
-    *("read_declared", "list_schedules", "schedule_owners", "close"),
+    *("read_declared", "list_schedules", "schedule_owners", "count_open_batches", "close"),
 }
 KUBERNETES_WRITES = {
     "create": ("events", "shop", {}),
@@ -58,7 +58,8 @@ def public_methods(kind):
 
 
 def test_the_tables_above_list_every_method_that_is_not_a_read():
-    assert public_methods(PoolRedis) == {*REDIS_READS, *REDIS_WRITES}
+    # An audit is a write of many steps: see test_auditor.py.
+    assert public_methods(PoolRedis) == {*REDIS_READS, *REDIS_WRITES, "audit"}
     assert public_methods(Kube) == {"get", "find", *KUBERNETES_WRITES}
 
 

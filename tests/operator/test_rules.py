@@ -72,6 +72,14 @@ def test_a_short_line_of_jobs_that_are_always_deferred_is_not_taken_to_be_old():
     assert looks.history.wait.longest_wait < 2
 
 
+def test_cancelled_jobs_that_workers_drop_have_left_the_line():
+    looks = Looks({"targetWaitSeconds": 30})
+    for second in range(1, 100):
+        running = looks.having_run(10 * second, 0.1, held=1)
+        looks.look([pod("a")], [running], pending=5, processing=1, cancelled_total=10 * second)
+    assert looks.history.wait.longest_wait < 2
+
+
 def test_the_time_between_very_short_jobs_counts_as_work():
     """Each runs for 0.01 ms, but a slot gets through only 1,000 a second."""
     looks = Looks({"targetWaitSeconds": 30, "maxReplicas": 50})

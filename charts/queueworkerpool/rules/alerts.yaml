@@ -19,6 +19,10 @@ groups:
               max by (namespace, pool, queue) (qwp_queue_jobs{state="pending"} offset 5m)
               > increase(max by (namespace, pool, queue) (qwp_queue_processed_total)[5m:1m])
               + increase(max by (namespace, pool, queue) (qwp_queue_failed_total)[5m:1m])
+              + (
+                increase(max by (namespace, pool, queue) (qwp_queue_cancelled_total)[5m:1m])
+                or 0 * max by (namespace, pool, queue) (qwp_queue_failed_total)
+              )
             )
             and min by (namespace, pool, queue) (min_over_time(qwp_queue_jobs{state="pending"}[5m])) > 0
             unless on (namespace, pool, queue) qwp_queue_oldest_pending_seconds

@@ -23,6 +23,7 @@ _TOTALS = {
     "failed": "Jobs that used up their attempts, as counted in Redis.",
     "exhausted": "Jobs that used up their requeues, as counted in Redis.",
     "trimmed": "Jobs dropped by trimming, as counted in Redis.",
+    "cancelled": "Jobs that ended as cancelled, as counted in Redis.",
 }
 
 

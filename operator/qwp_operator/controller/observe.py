@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from qwp.errors import RedisError, SettingError
 from qwp.protocol import Snapshot
+from qwp_operator.controller.followed_jobs import FollowedJobs
 from qwp_operator.controller.pool_schedules import PoolSchedules
 from qwp_operator.controller.queue_overlap import QueueOverlap, ServedQueues
 from qwp_operator.controller.redis_connector import RedisConnector
@@ -12,7 +13,7 @@ from qwp_operator.kube.client import timestamp
 from qwp_operator.kube.deployment import PoolDeployment
 from qwp_operator.kube.status_writer import StatusWriter
 from qwp_operator.policy.drift import ownership_problem
-from qwp_operator.policy.observed import Observed, Unmanaged
+from qwp_operator.policy.observed import FollowedView, Observed, Unmanaged
 from qwp_operator.policy.problems import Problem
 from qwp_operator.policy.schedules import are_expected
 from qwp_operator.queues.pool_redis import redis_problem
@@ -34,6 +35,7 @@ class Observer:
         self._deployment, self._connector = deployment, connector
         self._status_writer, self._overlap = status_writer, overlap
         self._schedules = schedules
+        self._followed = FollowedJobs(self._key)
         self._generation = 0
         self._pool: Pool | None = None
         self._invalid_spec: Problem | None = None
@@ -65,10 +67,11 @@ class Observer:
         reachable = status.condition("RedisReachable")
         self._connector.refresh(pool, bool(reachable and reachable.status == "False"), now)
         snapshot, unreadable = self._snapshot(pool, now)
-        declared = None
+        declared, followed = None, FollowedView()
         if snapshot and (redis := self._connector.redis):
             expected = are_expected(status, snapshot)
             declared = self._schedules.read(redis, bool(changed), expected, now)
+            followed = self._followed.observe(redis, pool.settings, snapshot, now)
         return Observed(
             pool=pool,
             status=status,
@@ -77,6 +80,7 @@ class Observer:
             snapshot=snapshot,
             lessons=self._lessons or "",
             declared=declared,
+            followed=followed,
             redis_problem=unreadable,
             invalid_spec=self._invalid_spec,
             secrets=self._connector.secrets,
@@ -86,6 +90,7 @@ class Observer:
     def close(self) -> None:
         self._overlap.register(self._key, None)
         self._schedules.close()
+        self._followed.close()
         self._connector.close()
 
     def _snapshot(self, pool: Pool, now: float) -> tuple[Snapshot | None, Problem | None]:

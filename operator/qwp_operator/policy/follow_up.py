@@ -16,6 +16,7 @@ from qwp_operator.policy import (
     events,
     pod_problems,
     status,
+    unreported,
 )
 from qwp_operator.policy.disruption import Patch
 from qwp_operator.policy.events import Event
@@ -71,9 +72,11 @@ def follow_up(observed: Observed, plan: Plan, applied: Applied, now: float) -> F
     memory, death_events = _after_leases(observed, plan, applied, memory)
     memory, oom_events = _after_oom_kills(observed, memory, now)
     absent_since = absent_workers.track(observed, memory.absent_since, now)
-    memory = replace(memory, absent_since=absent_since)
+    not_reported, reporting = unreported.assess(observed, memory.reporting_history, now)
+    memory = replace(memory, absent_since=absent_since, reporting_history=reporting)
 
-    found = _findings(observed, plan, applied, absent_workers.overdue(absent_since, now))
+    long_absent = absent_workers.overdue(absent_since, now)
+    found = _findings(observed, plan, applied, long_absent, not_reported)
     after = status.build(found, before, observed.timestamp)
     rolling = status.rolling_out(workload, after.ready_revision, plan.decision.replicas)
     publication = publish(before, after, memory.publication_history, now)
@@ -170,7 +173,11 @@ def _finishing(observed: Observed, plan: Plan) -> int:
 
 
 def _findings(
-    observed: Observed, plan: Plan, applied: Applied, long_absent: Collection[str]
+    observed: Observed,
+    plan: Plan,
+    applied: Applied,
+    long_absent: Collection[str],
+    not_reported: Problem | None,
 ) -> status.Findings:
     snapshot, workload, deployment = observed.snapshot, observed.workload, observed.deployment
     return status.Findings(
@@ -191,4 +198,5 @@ def _findings(
         finishing=_finishing(observed, plan),
         held_back=plan.demand.held_back if plan.demand else 0,
         code_schedules=plan.scheduling.in_code,
+        not_reported=not_reported,
     )

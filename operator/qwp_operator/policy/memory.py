@@ -8,6 +8,7 @@ from qwp_operator.policy.publication import PublicationHistory
 from qwp_operator.policy.rules import RuleHistory
 from qwp_operator.policy.schedules import Doubt
 from qwp_operator.policy.sizing import SizeHistory
+from qwp_operator.policy.unreported import ReportingHistory
 from qwp_operator.policy.workload import Pod
 
 
@@ -27,4 +28,5 @@ class Memory:
     """By name: ready pods that Redis lists no worker for."""
     suspects: Mapping[str, Suspect] = field(default_factory=dict)
     schedules_doubt: Doubt | None = None
+    reporting_history: ReportingHistory = field(default_factory=ReportingHistory)
     publication_history: PublicationHistory = field(default_factory=PublicationHistory)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from qwp.protocol import Snapshot
+from qwp.protocol import Snapshot, WorkerView
 from qwp.schedules.declarations import Declared
 from qwp_operator.policy.problems import Problem
 from qwp_operator.policy.workload import Workload
@@ -54,6 +54,15 @@ class SecretsView:
     """To be kept out of status."""
 
 
+class FollowedView(NamedTuple):
+    """What is read besides the snapshot, and only while jobs are followed."""
+
+    other_workers: Collection[WorkerView] = ()
+    """Those outside the pool. Only some passes read them."""
+    missing: Mapping[str, int] = {}
+    """By queue: at least so many followed jobs have left it, and their records are still open."""
+
+
 @dataclass(frozen=True)
 class Observed:
     pool: Pool
@@ -69,6 +78,7 @@ class Observed:
     """What an earlier leader learnt for sizing the pool, as it was saved in Redis."""
     declared: Declared | None = None
     """The pool's schedules, as Redis had them when they were last read. None if unknown."""
+    followed: FollowedView = field(default_factory=FollowedView)
     invalid_spec: Problem | None = None
     """What is wrong with the latest edit. `pool` is then the last spec that was good."""
     secrets: SecretsView = field(default_factory=SecretsView)

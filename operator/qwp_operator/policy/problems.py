@@ -17,6 +17,7 @@ Reason = Literal[
     "Draining",
     "UpToDate",
     "NotLimited",
+    "Reporting",
     # The spec.
     "InvalidSpec",
     "SecretMissing",
@@ -43,6 +44,9 @@ Reason = Literal[
     "PodsRefused",
     "RolloutStalled",
     "WorkerTooOld",
+    # Followed jobs.
+    "OldImage",
+    "OtherWorkers",
     # Redis.
     "RedisUnreachable",
     "RedisAuthFailed",

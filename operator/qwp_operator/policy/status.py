@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from qwp.protocol import PROTOCOL_VERSION, QueueView, WorkerView
-from qwp_operator.policy import manifests
+from qwp_operator.policy import manifests, unreported
 from qwp_operator.policy.need import count
 from qwp_operator.policy.problems import Problem, Reason, redact
 from qwp_operator.policy.rollout import Course
@@ -48,6 +48,8 @@ class Findings:
     held_back: int = 0
     """Jobs that wait only for their tenants' limits."""
     code_schedules: int = 0
+    not_reported: Problem | None = None
+    """Why followed jobs end as unknown."""
 
 
 def ready_revision(workload: Workload, before: str) -> str:
@@ -81,6 +83,13 @@ def build(found: Findings, before: Status, now: str) -> Status:
         else ("True", "Connected", "The operator can read the queues."),
         "Progressing": _progressing(found, proven, found.blocked or stuck or found.conflict),
         "ScalingLimited": _limited(found, pods),
+        unreported.CONDITION: ("False", *found.not_reported)
+        if found.not_reported
+        else (
+            "True",
+            "Reporting",
+            "No worker that reports nothing is known to take followed jobs.",
+        ),
     }
     counts = {
         state: sum(getattr(view, state) for view in found.queues.values())
@@ -111,6 +120,7 @@ def unmanaged(problem: Problem, generation: int, before: Status, now: str) -> St
         "RedisReachable": unknown,
         "Progressing": ("False", *problem),
         "ScalingLimited": unknown,
+        unreported.CONDITION: unknown,
     }
     return replace(
         before,

@@ -1,7 +1,7 @@
 """A pool's Redis, reached with its spec and its Secrets and with nothing of the operator's own."""
 
 import tempfile
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from qwp_operator.queues.host_names import canonical
 
 _TIMEOUT = 3.0  # whatever the URL asks for: a loop that hangs fails the operator's liveness
 _MARKER_SECONDS = 10  # how long a dead operator's markers keep workers standing by
+_MOST_BATCHES = 1000
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ class PoolRedis:
     def snapshot(self, queues: Sequence[str], due_within: float, pool_key: str) -> Snapshot:
         return self._store.snapshot(queues, due_within, pool_key)
 
-    def list_workers(self, pool_key: str) -> Collection[WorkerView]:
+    def list_workers(self, pool_key: str | None = None) -> Collection[WorkerView]:
+        """The pool's, or all on this Redis."""
         # A snapshot of no queue would be one of every queue, so this names one that cannot exist.
         return self._store.snapshot([""], pool=pool_key).workers.values()
 
@@ -95,6 +97,15 @@ class PoolRedis:
     def merge_stranded(self, queue: str) -> bool:
         """Fold tenants' lists back into `pending`, for a moment. True if more is left."""
         return self._for_writing().tenants.merge_stranded(queue)
+
+    def count_open_batches(self, queue: str) -> int:
+        return len(self._store.records.open_batches(queue, _MOST_BATCHES))
+
+    def audit(self, queue: str) -> Iterator[None]:
+        """End the records whose jobs have left the queue. Each step is one call to Redis."""
+        for step in self._for_writing().audit(queue):
+            yield step
+            self._require_leader()
 
     def read_declared(self, pool_key: str) -> Declared:
         return self._store.schedules.declared(pool_key)
@@ -126,7 +137,7 @@ class PoolRedis:
         self.save_lessons(f"{pool_key}/claim", claim)
 
     def close(self) -> None:
-        self._store.close_for_good()  # the poller, the ticker and the sweeper share it
+        self._store.close_for_good()  # other threads, such as the poller, share it
         if self._folder:
             self._folder.cleanup()
 

@@ -68,6 +68,7 @@ class SimulatedPod:
         return WorkerView(
             slots=self._deployment.slots,
             protocol=PROTOCOL_VERSION,
+            follows=True,
             job_timeout=self._deployment.pool.settings.job_timeout,
             queues=self._deployment.pool.settings.queues,
             pod=self.name,

@@ -83,8 +83,8 @@ def starts(before: Line, after: Line, deadline: float) -> Starts:
 
 
 def _entered(view: QueueView) -> int:
-    left = view.processed_total + view.failed_total + view.moved_on + view.trimmed_total
-    return view.pending + view.processing + left
+    ran = view.processed_total + view.failed_total + view.moved_on
+    return view.pending + view.processing + ran + view.trimmed_total + view.cancelled_total
 
 
 def _waiting(view: QueueView) -> int:
