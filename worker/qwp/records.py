@@ -61,6 +61,7 @@ class Record(NamedTuple):
     expires_in: float | None
     details: str | None  # an integration's own text, from the push
     notes: str | None  # likewise, from a run
+    token: str = ""  # the latest run's, under which it may write to the record
 
 
 class BatchPart(msgspec.Struct, omit_defaults=True):
@@ -148,6 +149,7 @@ def parse(record_id: str, fields: Mapping[str, str], expires_in: float | None) -
         expires_in=expires_in,
         details=get("details"),
         notes=get("notes"),
+        token=get("token", ""),
     )
 
 
