@@ -21,7 +21,7 @@ CORE += $(addprefix tests/application/,test_around_job.py test_calling_handlers.
 CORE += $(addprefix tests/application/,test_django.py test_docs.py test_payloads.py)
 CORE += tests/application/test_tracing.py::test_one_trace_runs_from_a_push_to_its_job_and_on
 
-.PHONY: help demo demo-image demo-down test test-versions test-lowest test-newest
+.PHONY: help demo demo-image demo-down test test-versions test-lowest test-newest test-django
 .PHONY: lint generate e2e soak bench bench-cluster bench-sizing images requirements
 
 help:
@@ -39,13 +39,18 @@ demo-down: $(VENV) ## Remove the demo's cluster
 test: test-tools $(VENV) ## Run the tests that need no cluster
 	$(BIN)/pytest -n 3 $(ARGS)
 
-test-versions: test-lowest test-newest ## Run a core of the tests as the next two targets do
+test-versions: test-lowest test-newest test-django ## Run the next three targets
 
-test-lowest: versions-tools $(BIN)/uv ## Run it on the oldest Python and dependencies that we allow
+test-lowest: versions-tools $(BIN)/uv ## Run a core of the tests on the oldest Python and dependencies
 	$(call test_core,lowest,python3.11,--requirements requirements/lowest.txt)
 
 test-newest: versions-tools $(BIN)/uv ## Run it on the newest Python
 	$(call test_core,newest,python3.15,--requirements requirements/dev.txt)
+
+# Django 6.0 needs Python 3.12, and these tests set Django up in pytest's own process.
+test-django: CORE := tests/django_tasks
+test-django: versions-tools $(BIN)/uv ## Run the tests of the backend for django.tasks
+	$(call test_core,django,python3.15,--requirements requirements/dev.txt)
 
 # $(call test_core,NAME,PYTHON,PACKAGES) runs the core in a new environment, .venv/NAME.
 # Python must be free to keep bytecode, or every process that a test starts compiles it again.

@@ -3,6 +3,7 @@
 import sys
 import textwrap
 
+import django
 import pytest
 
 from tests.support.manual import Terminal
@@ -149,3 +150,31 @@ def test_a_variable_that_the_settings_lack_is_shown_at_its_line(project, start_w
 
     assert worker.wait() == 1
     assert f"KeyError: 'SHOP_SECRET' ({tmp_path}/settings.py, line 2)" in worker.log
+
+
+def test_a_job_pushed_on_commit_has_its_record_from_then_on(project, tmp_path, redis_server):
+    (tmp_path / "push.py").write_text(
+        "import qwp\n"
+        "from django.db import transaction\n"
+        "from qwp.contrib.django import push_on_commit\n"
+        "with transaction.atomic():\n"
+        "    job_id = push_on_commit('q', 'count', keep_result=60)\n"
+        "    print(qwp.status(job_id).state)\n"
+        "print(qwp.status(job_id).state)"
+    )
+    terminal = Terminal(tmp_path, QUEUE_REDIS_URL=redis_server.url, **project)
+
+    assert terminal.run(f"{sys.executable} push.py").split() == ["unknown", "pending"]
+
+
+def test_the_backend_for_tasks_says_which_django_it_needs(tmp_path):
+    (tmp_path / "load.py").write_text(
+        "import qwp.contrib.django\n"
+        "try: print(qwp.contrib.django.TaskBackend.__name__)\n"
+        "except ImportError as error: print(error)"
+    )
+
+    output = Terminal(tmp_path).run(f"{sys.executable} load.py")
+
+    too_old = f"qwp.contrib.django.TaskBackend needs Django 6.0, not {django.get_version()}"
+    assert output.strip() == (too_old if django.VERSION < (6, 0) else "TaskBackend")

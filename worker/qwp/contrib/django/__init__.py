@@ -1,11 +1,13 @@
 """Django: set it up, find each app's jobs.py, and treat connections as a request does."""
 
 import contextlib
+import inspect
 import os
 import sys
 import threading
 from collections.abc import AsyncIterator, Iterator, Mapping
-from typing import Any
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
 
 import django
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
@@ -13,16 +15,30 @@ from django.apps import apps
 from django.conf import ENVIRONMENT_VARIABLE, settings
 from django.core.cache import InvalidCacheBackendError, caches, close_caches
 from django.db import connections, reset_queries, transaction
-from django.utils.module_loading import autodiscover_modules
+from django.utils.module_loading import autodiscover_modules, import_string
 
 from qwp import hooks
 from qwp.errors import HandlerLoadError
 from qwp.job import DEFAULT_MAX_ATTEMPTS, Job
 from qwp.shortcuts import prepare_push
 
-__all__ = ["push_on_commit"]
+if TYPE_CHECKING:
+    from qwp.contrib.django.tasks.backend import TaskBackend as TaskBackend
+
+__all__ = ["push_on_commit"]  # TaskBackend is public too, but it needs Django 6.0
 
 _thread = threading.local()
+
+
+def __getattr__(name: str) -> Any:
+    """Load the backend only for a project whose TASKS setting names it."""
+    if name != "TaskBackend":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if django.VERSION < (6, 0):
+        raise ImportError(f"{__name__}.TaskBackend needs Django 6.0, not {django.get_version()}")
+    from qwp.contrib.django.tasks.backend import TaskBackend
+
+    return TaskBackend
 
 
 def push_on_commit(
@@ -34,13 +50,14 @@ def push_on_commit(
     *,
     unique_key: str | None = None,
     headers: Mapping[str, str] | None = None,
+    keep_result: float | timedelta | None = None,
     using: str | None = None,
 ) -> str:
     """`qwp.push` once the transaction of the database `using` commits; outside one, at once.
 
     The job is checked now, so an invalid one raises while the transaction can still roll back.
     """
-    options = max_attempts, delay_seconds, unique_key, headers
+    options = max_attempts, delay_seconds, unique_key, headers, keep_result
     job_id, send = prepare_push(queue, job, payload, *options)
     transaction.on_commit(send, using)
     return job_id
@@ -106,6 +123,22 @@ def _find_jobs() -> None:
     if not apps.ready:
         django.setup()
     autodiscover_modules("jobs")
+    if django.VERSION >= (6, 0) and (aliases := _our_task_backends()):
+        from qwp.contrib.django.tasks.handlers import declare_handlers
+
+        declare_handlers(aliases)
+
+
+def _our_task_backends() -> list[str]:
+    """Their aliases in TASKS. One may be a subclass, under a path of the project's own."""
+    return [
+        alias
+        for alias, params in settings.TASKS.items()
+        if not (path := params["BACKEND"]).startswith("django.")
+        and any(
+            base.__module__.startswith(__name__) for base in inspect.getmro(import_string(path))
+        )
+    ]
 
 
 def _set_up() -> None:

@@ -1,0 +1,5 @@
+"""A script, which no job may get imported."""
+
+from pathlib import Path
+
+Path("wiped").touch()
