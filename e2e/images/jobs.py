@@ -77,6 +77,13 @@ def hold(payload, job):
     record("finish", job, run)
 
 
+@qwp.handler("until_cancelled")
+def until_cancelled(payload, job):
+    record("start", job, os.urandom(8).hex())
+    while not job.cancelled:
+        time.sleep(0.1)
+
+
 def released():
     try:
         return records.exists("e2e:release")
