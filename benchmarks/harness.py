@@ -100,11 +100,11 @@ class Bench:
                 jobs = [job_json(n, job, queue, padding) for n in numbers[start : start + batch]]
                 self.redis.lpush(f"queue:{queue}:pending", *jobs)
 
-    def produce(self, contender: str, job: str, count: int) -> float:
+    def produce(self, contender: str, job: str, count: int, *more: str) -> float:
         """Push with the contender's own client, in a process of its own. Returns jobs a second."""
         python = sys.executable if contender == "qwp" else peers.PYTHON
         result = subprocess.run(
-            [python, "-m", peers.module(contender), job, str(count)],
+            [python, "-m", peers.module(contender), job, str(count), *more],
             env=self._environment,
             cwd=ROOT,
             capture_output=True,

@@ -14,9 +14,8 @@ from benchmarks.scenarios import SCENARIOS
 
 BEGIN = "<!-- begin: written by python -m benchmarks --report -->"
 END = "<!-- end: written by python -m benchmarks --report -->"
-# The comparison with the release is repeated more often than the rest, so it has its own part.
-RELEASE_BEGIN = "<!-- begin: written by python -m benchmarks --report, from release -->"
-RELEASE_END = "<!-- end: written by python -m benchmarks --report, from release -->"
+# Comparisons with earlier code are repeated more often than the rest, so each has its own part.
+OWN_PARTS = "records", "release"
 METHOD = """\
 Contenders take turns in every round, and ratios compare medians. A run counts only if each of its
 jobs ran once. `qwp worker` has leases, timeouts and metrics on, and prefetches nothing. The peers
@@ -58,22 +57,22 @@ def targets_table(results: dict[str, Result], form: str) -> str:
 
 
 def write_page(page: Path, results: dict[str, Result]) -> None:
-    """Rewrite each of the page's two generated parts, if there are results for it."""
-    if others := {
-        name: results[name] for name in SCENARIOS if name in results.keys() - {"release"}
-    }:
+    """Rewrite each of the page's generated parts, if there are results for it."""
+    if others := {name: results[name] for name in SCENARIOS if name in results.keys() - OWN_PARTS}:
         parts = [f"Measured on {machine}." for machine in {r.machine: 0 for r in others.values()}]
         parts += [METHOD, "## Targets", targets_table(others, "pipe")]
         for name, result in others.items():
             parts += section(page, name, result)
         write_between(page, BEGIN, END, parts)
-    if result := results.get("release"):
-        parts = [
-            *section(page, "release", result),
-            targets_table({"release": result}, "pipe"),
-            f"Measured on {result.machine}.",
-        ]
-        write_between(page, RELEASE_BEGIN, RELEASE_END, parts)
+    for name in OWN_PARTS:
+        if name in results:
+            parts = [
+                *section(page, name, results[name]),
+                targets_table({name: results[name]}, "pipe"),
+                f"Measured on {results[name].machine}.",
+            ]
+            begin, end = (marker.replace(" -->", f", from {name} -->") for marker in (BEGIN, END))
+            write_between(page, begin, end, parts)
 
 
 def section(page: Path, name: str, result: Result) -> list[str]:

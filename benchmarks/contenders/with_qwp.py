@@ -1,6 +1,8 @@
 """Our handlers and producer."""
 
+import json
 import os
+import sys
 import time
 from typing import Any
 
@@ -15,6 +17,11 @@ if not qwp.__file__.startswith(os.environ.get("BENCH_CODE", "")):
 
 def sync_job(payload: dict[str, Any]) -> None:
     hit(payload["n"])
+
+
+def sync_result(payload: dict[str, Any]) -> dict[str, Any]:
+    hit(payload["n"])
+    return {"rows": payload["n"], "file": "export.csv"}
 
 
 def sync_io(payload: dict[str, Any]) -> None:
@@ -38,16 +45,18 @@ async def async_long(payload: dict[str, Any]) -> None:
 
 # Only the handler being measured, as in an application that is all sync or all async.
 JOB = os.environ.get("BENCH_JOB", "sync_job")
-HANDLERS = {
-    f.__name__: f for f in (sync_job, sync_io, async_job, async_io, async_long) if f.__name__ == JOB
-}
+ALL_HANDLERS = sync_job, sync_result, sync_io, async_job, async_io, async_long
+HANDLERS = {f.__name__: f for f in ALL_HANDLERS if f.__name__ == JOB}
 if JOB in ("async_io", "async_long"):
     import asyncio
 
 if __name__ == "__main__":
+    # The command line may go on with the name of the client's method, and its keywords as JSON.
+    method = sys.argv[3] if sys.argv[3:] else "push"
+    keywords = json.loads(sys.argv[4]) if sys.argv[4:] else {}
     with qwp.Client(URL) as client, timed_push() as (name, numbers):
-        if name == "bulk":
-            client.push_many("bench", "sync_job", [{"n": number} for number in numbers])
-        else:
+        if method == "push":
             for number in numbers:
-                client.push("bench", name, {"n": number})
+                client.push("bench", name, {"n": number}, **keywords)
+        else:
+            getattr(client, method)("bench", name, [{"n": n} for n in numbers], **keywords)

@@ -5,6 +5,7 @@ from benchmarks.scenarios import (
     flood,
     footprint,
     promptness,
+    records,
     redis_cost,
     release,
     scale,
@@ -21,5 +22,6 @@ SCENARIOS = (
     | dashboard.SCENARIOS
     | flood.SCENARIOS
     | tenants.SCENARIOS
+    | records.SCENARIOS
     | release.SCENARIOS
 )

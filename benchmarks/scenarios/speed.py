@@ -13,7 +13,7 @@ OUR_JOBS = {1: 10_000, 32: 50_000}
 PEER_JOBS = 4000
 IO_JOBS, IO_CONCURRENCY = 6400, 64
 IDEAL_IO_RATE = IO_CONCURRENCY / 0.02
-PUSHES = {"push": ("sync_job", 3000), "push_many": ("bulk", 30_000)}
+PUSHES = {"push": ("sync_job", 3000), "push_many": ("sync_job", 30_000)}
 
 
 def rate_name(contender: str, concurrency: int) -> str:
@@ -31,7 +31,7 @@ def worker_rate(bench: Bench, job: str, jobs: int, concurrency: int) -> float:
 def push_rate(bench: Bench, method: str) -> float:
     job, jobs = PUSHES[method]
     with bench.run():
-        rate = bench.produce("qwp", job, bench.scaled(jobs))
+        rate = bench.produce("qwp", job, bench.scaled(jobs), method)
         if bench.redis.llen("queue:bench:pending") != bench.scaled(jobs):
             raise BenchmarkError(f"{method} did not queue every job once")
         return rate

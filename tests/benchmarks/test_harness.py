@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import harness, report, results
 from benchmarks.harness import Bench, BenchmarkError, job_json
-from benchmarks.scenarios import release
+from benchmarks.scenarios import records, release
 
 
 @pytest.fixture
@@ -81,3 +81,10 @@ def test_the_comparison_with_the_release_is_reported_without_the_other_tables(tm
     text = " ".join(page.read_text().split())
     assert "push_many | 80.0% | at least 90% | MISSED |" in text
     assert "start to first job | 80.0% | under 110% | met |" in text
+
+
+def test_a_run_whose_jobs_left_no_result_does_not_count_as_one_with_records(bench):
+    bench.redis.hset("qwp:job:a", mapping={"state": "succeeded", "result": '"export.csv"'})
+    bench.redis.hset("qwp:job:b", "state", "pending")
+    with pytest.raises(BenchmarkError, match="1 records hold a result, instead of 2"):
+        records.check_records(bench, 2)
