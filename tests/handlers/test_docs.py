@@ -17,6 +17,7 @@ def shell(redis_server, tmp_path):
 def test_the_examples_of_the_handlers_page_run(shell, tmp_path, client):
     assert "report 987 written" in shell(unpack("docs/handlers.md", tmp_path))
     assert "2 passed" in shell("python -m pytest -p no:cacheprovider test_handlers.py")
+    assert "2 passed" in shell("python -m pytest -p no:cacheprovider test_following.py")
     assert shell("python produce.py") == "1 0\n"
     log = shell("qwp worker --handlers=php_handlers --burst")
     assert "PHP ran run_simulation for 1" in log

@@ -1,25 +1,31 @@
-"""For users' tests: see what code pushes, and run a handler with its hooks, without Redis."""
+"""For users' tests: see what code pushes and asks, and run a handler, all without Redis."""
 
 import asyncio
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from datetime import timedelta
+from typing import Any, Literal, NamedTuple, cast
 from unittest import mock
 
-from msgspec.structs import astuple
+import msgspec
+from msgspec.structs import astuple, replace
 
 from qwp import hooks, retry
 from qwp import job as jobs
-from qwp.client import Client
+from qwp.client import Client, JobId, _as_text
 from qwp.execution import Execution, lifecycle, run_job_blocking
 from qwp.execution.handover import adopt
 from qwp.handlers import describe
+from qwp.records import Cancellation, NewRecords, Status, Tracker, recording
 
-__all__ = ["Push", "capture_pushes", "run_handler", "started"]
+__all__ = ["Push", "capture_pushes", "given_statuses", "run_handler", "started"]
+
+_ENDINGS = "succeeded", "failed", "cancelled"
+_BATCH_FIELDS = "id", "state", "total", "succeeded", "failed", "cancelled", "unknown"
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class Push:
     delay_seconds: float = 0
     unique_key: str | None = None
     headers: dict[str, str] = field(default_factory=dict, hash=False)
+    keep_result: int | None = None
+    batch_role: Literal["member", "then"] | None = None
 
 
 @contextmanager
@@ -43,23 +51,126 @@ def capture_pushes() -> Iterator[list[Push]]:
     """
     pushes: list[Push] = []
 
-    def record(
-        _: Client, queue: str, batch: list[bytes], delay: float, key: str | None, *__: object
+    def note(queue: str, data: bytes, delay: float, key: str | None, role: Any) -> None:
+        job = jobs.decode(data, queue)
+        options = job.max_attempts, delay, key, job.headers, job.raw.get("keep_result"), role
+        pushes.append(Push(queue, job.job, job.payload, *options))
+
+    then_jobs: dict[str, tuple[str, bytes]] = {}  # by batch: it comes with the first members
+
+    def send(
+        _: Client,
+        queue: str,
+        batch: list[bytes],
+        delay: float,
+        unique_key: str | None,
+        records: NewRecords | None = None,
+        then_body: bytes | None = None,
     ) -> str:
+        part = records.batch if records else None
         for data in batch:
-            job = jobs.decode(data, queue)
-            options = job.max_attempts, delay, key, job.headers
-            pushes.append(Push(queue, job.job, job.payload, *options))
+            note(queue, data, delay, unique_key, "member" if part else None)
+        if part and part.then_queue and then_body:
+            then_jobs[part.id] = part.then_queue, then_body
+        if part and part.id in then_jobs and part.first + len(batch) == part.total:
+            note(*then_jobs.pop(part.id), 0, None, "then")
         return ""
 
-    with mock.patch.object(Client, "_send", record):
+    with mock.patch.object(Client, "_send", send):
         yield pushes
+
+
+@contextmanager
+def given_statuses(*statuses: Status) -> Iterator[list[tuple[str, str]]]:
+    """Answer every client's `status`, `wait` and `cancel` from these, and collect (call, id).
+
+    Several with one id are a job's course: each `status` moves on by one, and `wait` to the last.
+    The id "*" stands for each job that has none of its own.
+    """
+    calls: list[tuple[str, str]] = []
+    courses: dict[str, list[Status]] = {}
+    answers: dict[str, Cancellation] = {}
+    if wrong := [each for each in statuses if not isinstance(each, Status)]:
+        raise TypeError(f"each argument of given_statuses is a qwp.Status, not {wrong[0]!r}")
+
+    def course_of(call: str, job_id: str) -> list[Status]:
+        calls.append((call, job_id))
+        own = [each for each in statuses if str(each.id) == job_id]
+        given = own or [each for each in statuses if each.id == "*"] or [Status(id=job_id)]
+        course = [replace(s, id=job_id, ended=s.ended or s.state in _ENDINGS) for s in given]
+        return courses.setdefault(job_id, course)
+
+    def status(_: Client, job_id: JobId) -> Status:
+        course = course_of("status", _as_text(job_id))
+        return course.pop(0) if course[1:] else course[0]
+
+    def wait(_: Client, job_id: str, *__: object) -> Status:
+        course = course_of("wait", job_id)
+        del course[:-1]
+        return course[0]
+
+    def cancel(_: Client, job_id: JobId) -> Cancellation:
+        course = course_of("cancel", _as_text(job_id))
+        now = course[0]
+        if now.ended:
+            return answers.get(now.id, "too_late") if now.state == "cancelled" else "too_late"
+        if now.state == "unknown":
+            return "unknown"
+        if now.state == "pending":
+            course[:] = [replace(now, state="cancelled", ended=True)]
+        answers[now.id] = "waiting" if now.state == "pending" else "running"
+        return answers[now.id]
+
+    with mock.patch.multiple(Client, status=status, _wait=wait, cancel=cancel):
+        yield calls
 
 
 class _StoppingJob(jobs.Job, frozen=True):
     @property
     def stopping(self) -> bool:
         return True
+
+
+class _TestJob(jobs.FollowedJob, frozen=True):
+    """A followed job, with the test in the place of its record."""
+
+    reported: list[tuple[float, str]]
+    is_cancelled: Callable[[], object]
+    is_stopping: bool
+
+    def listen(self) -> bool:
+        """Hear of a cancel, as a worker does before the handler looks."""
+        self.tracker.cancelled = self.tracker.cancelled or bool(self.is_cancelled())
+        return self.tracker.cancelled
+
+    @property
+    def cancelled(self) -> bool:
+        self.listen()
+        return super().cancelled
+
+    @property
+    def stopping(self) -> bool:
+        return self.is_stopping
+
+    def progress(self, fraction: float, message: str = "") -> None:
+        super().progress(fraction, message)
+        if update := self.tracker.update:
+            self.reported.append(update)
+
+
+async def _until_cancelled(job: _TestJob, coroutine: Coroutine[Any, Any, None]) -> None:
+    async def watch(task: asyncio.Task[Any]) -> None:
+        # At every turn of the loop, so that the job stops at the same `await` in every run.
+        with suppress(Exception):  # of the test's function, which `run_handler` calls again
+            while not job.cancelled:
+                await asyncio.sleep(0)
+        task.cancel()
+
+    watcher = asyncio.create_task(watch(cast(asyncio.Task[Any], asyncio.current_task())))
+    try:
+        await coroutine
+    finally:
+        watcher.cancel()
 
 
 class _Loop:
@@ -81,6 +192,8 @@ class _Loop:
         returned = execution.value
         if asyncio.isfuture(returned) and returned.get_loop() is not self._loop:
             coroutine.close()  # it is for the test to await, on its own loop
+        elif isinstance(execution.job, _TestJob) and execution.handler.is_async:
+            self.run(_until_cancelled(execution.job, coroutine))
         else:
             self.run(coroutine)
 
@@ -153,18 +266,37 @@ def run_handler(
     max_attempts: int = jobs.DEFAULT_MAX_ATTEMPTS,
     headers: Mapping[str, str] | None = None,
     stopping: bool = False,
+    progress: list[tuple[float, str]] | None = None,
+    cancelled: bool | Callable[[], object] = False,
+    batch: Status | None = None,
+    keep_result: float | timedelta | None = None,
 ) -> Any:
-    """Call a handler once, with the hooks, as a worker would. What it raises is raised."""
-    _, data = jobs.new(queue, job, payload, max_attempts, None, headers)
-    decoded = jobs.decode(jobs.rewrite(data, attempts=attempts), queue)
-    if stopping:
-        decoded = _StoppingJob(*astuple(decoded))
+    """Call a handler once, with the hooks, as a worker would. What it raises is raised.
+
+    Each `job.progress` is added to `progress`. If `cancelled` is a function, the job is cancelled
+    once that returns true. `batch` is for a `then` job. With `keep_result`, this returns what the
+    record would hold, or raises InvalidJobError if a worker could not keep it.
+    """
+    keep, _ = recording(job, keep_result)
+    _, data = jobs.new(queue, job, payload, max_attempts, None, headers, keep)
+    more = {"batch": {name: getattr(batch, name) for name in _BATCH_FIELDS}} if batch else {}
+    running = decoded = jobs.decode(jobs.rewrite(data, attempts=attempts, **more), queue)
+    if cancelled or progress is not None:
+        condition = cancelled if callable(cancelled) else lambda: cancelled
+        following = Tracker(), [] if progress is None else progress, condition, stopping
+        running = _TestJob(*astuple(decoded), *following)  # type: ignore[call-arg]
+    elif stopping:
+        running = decoded = _StoppingJob(*astuple(decoded))
     described = describe(job, handler)
     with _application() as application:
-        execution = Execution(decoded, lifecycle.with_hooks(described))
+        execution = Execution(running, lifecycle.with_hooks(described))
         if (error := application.run(execution)) is None:
+            has_stopped_short = isinstance(running, _TestJob) and running.tracker.noticed
+            if keep and not has_stopped_short:
+                return msgspec.json.decode(jobs.encode_result(execution.value))
             return execution.value
-        if hooks.declared.failure:
+        is_cancelled = isinstance(running, _TestJob) and running.listen()
+        if hooks.declared.failure and not is_cancelled:
             _run_failure_hooks(application, decoded, error)
         raise error
 
