@@ -7,10 +7,10 @@ import time
 
 import pytest
 
+from qwp.admin.pasted import unwrapped
 from qwp.dashboard.app import create_app
 from qwp.dashboard.site import Site
 from qwp.dashboard.waiting import waiting_pages
-from qwp.dashboard.waiting.pasted import unwrapped
 from qwp.dashboard.waiting.tasks import BULK_CHANGES, READS, BusyError, Task, Tasks
 from tests.support.php_jobs import entry, fill, ids_in
 from tests.support.wait import wait_until

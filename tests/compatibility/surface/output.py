@@ -12,7 +12,13 @@ TRACE, POOL = Path(__file__).with_name("trace.csv"), Path(__file__).with_name("p
 QUEUE = "orders"  # the one that running.busy_worker serves
 WAITING = "unserved"  # it has a pending and a delayed job, whose ids start with "probe"
 IN_SCENES = f"--key-prefix={scenes.PREFIX}"
-SCENES = {"qwp tenants": scenes.tenants, "qwp schedules": scenes.schedules}
+# What a command needs in Redis. A scene may return further arguments, for ids that it has made.
+SCENES = {
+    "qwp tenants": scenes.tenants,
+    "qwp schedules": scenes.schedules,
+    "qwp job": scenes.records,
+    "qwp cancel": scenes.to_cancel,
+}
 # Each command that has --json, with the arguments for each shape that it prints.
 JSON_COMMANDS = {
     "qwp doctor": [[f"--handlers={JOBS}", f"--queues={QUEUE}"]],
@@ -25,6 +31,7 @@ JSON_COMMANDS = {
         ["--remove", "weekly", IN_SCENES],
     ],
     "qwp job": [["probe"]],
+    "qwp cancel": [],
     "qwp pending list": [[WAITING], [WAITING, "--group"]],
     "qwp pending delete": [[WAITING, "--dry-run"]],
     "qwp pending merge": [[WAITING]],
@@ -46,9 +53,8 @@ def json_keys(programs, commands):
     assert not uncovered, f"{uncovered} has --json: add it to JSON_COMMANDS in {__file__}"
     for command in commands:
         program, *words = command.split()
-        if command in SCENES:
-            SCENES[command]()
-        for arguments in JSON_COMMANDS[command]:
+        more = SCENES[command]() if command in SCENES else None
+        for arguments in JSON_COMMANDS[command] + (more or []):
             printed = json.loads(_run(programs[program], *words, *arguments, "--json"))
             name = " ".join(
                 [command, *(flag for flag in ("--group", "--run", "--remove") if flag in arguments)]

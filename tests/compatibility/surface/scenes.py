@@ -1,6 +1,6 @@
-"""Tenants and schedules in every state, for the commands that list them.
+"""Tenants, schedules and records in every state, for the commands that show them.
 
-The first release has neither, so these import what they need when they are called. A key prefix of
+The first release has none, so these import what they need when they are called. A key prefix of
 their own keeps them from the other commands, and from the worker.
 """
 
@@ -38,3 +38,26 @@ def schedules():
     [view] = declare(store, Schedule.parse(RARELY, "reports", "nightly", {"full": True}))
     store.schedules.run_now(view.id)
     store.schedules.of_worker("one").declare([Schedule.parse(RARELY, "reports", "weekly", {})])
+
+
+def records():
+    """A batch that has ended, one that is open, and jobs that have succeeded or wait."""
+    import qwp
+    from tests.support.tenants import Consumer
+
+    url = os.environ["QUEUE_REDIS_URL"]
+    worker = Consumer(url, key_prefix=PREFIX, queues=["followed"], fair_by="")
+    with qwp.Client(url, key_prefix=PREFIX) as client:
+        ended = client.push_batch("followed", "ok", [{}] * 2, then=("later", "ok"))
+        client.cancel(f"{ended}-1")
+        worker.settle(*worker.take(1))
+        still_open = client.push_batch("later", "ok", [{}])
+    ids = ended, f"{ended}-0", f"{ended}-then", still_open
+    return [[each, f"--key-prefix={PREFIX}"] for each in ids]
+
+
+def to_cancel():
+    import qwp
+
+    with qwp.Client(os.environ["QUEUE_REDIS_URL"], key_prefix=PREFIX) as client:
+        return [[client.push("later", "ok", keep_result=60), f"--key-prefix={PREFIX}"]]

@@ -4,15 +4,16 @@ from collections.abc import Callable, Container, Hashable, Iterable, Iterator, S
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
-from qwp.admin import waiting
+from qwp.admin import record_text, records, waiting
 from qwp.admin.display import clip, counted, duration, timestamp
 from qwp.admin.waiting import Summary
 from qwp.protocol import QueueView, Snapshot
+from qwp.records import Record
 from qwp.store import Store
 from qwp.store.oldest_wait import EARLIEST
 from qwp.store.pages import Entry, Kind
 
-State = Literal["pending", "delayed", "running", "processing", "failed", "exhausted"]
+State = Literal["pending", "delayed", "running", "processing", "failed", "exhausted", "cancelled"]
 Match = Literal["id", "start of id", "job", "system_id"]
 
 # In the order in which a job passes through them, so that one that moves on is found further on.
@@ -37,6 +38,16 @@ class Whereabouts(NamedTuple):
     state: State
     worker: str | None = None  # the name of the one that holds it, or held it until it went silent
     running_seconds: float | None = None
+    record: Record | None = None  # without its result
+
+
+def lists_for(record: Record) -> tuple[Kind, ...]:
+    """The lists that are worth searching for this record's job."""
+    if record.is_batch or record.status.state in ("succeeded", "cancelled"):
+        return ()
+    if record.status.state == "running":
+        return ("processing",)
+    return ("failed", "exhausted") if record.status.ended else _KINDS
 
 
 def by_id(text: str) -> Callable[[Summary], Match | None]:
@@ -66,13 +77,19 @@ class Search:
     """One search. `read` and `total` count entries, and are its progress."""
 
     def __init__(
-        self, store: Store, queues: Sequence[str], text: str, only_ids: bool = False
+        self,
+        store: Store,
+        queues: Sequence[str],
+        text: str,
+        only_ids: bool = False,
+        kinds: Sequence[Kind] = _KINDS,
     ) -> None:
+        self._kinds = kinds
         self._store, self._needle = store, waiting.bytes_of(text).lower()
         self._id = text.encode(errors="replace")
         self._match = by_id(text) if only_ids else by_anything(text)
         self._views = store.snapshot(queues).queues if queues else {}
-        self.read, self.total = 0, sum(map(_size, self._views.values()))
+        self.read, self.total = 0, sum(map(self._size, self._views.values()))
         self.broken = {name: view.error for name, view in self._views.items() if view.error}
 
     def __iter__(self) -> Iterator[list[Found]]:
@@ -86,17 +103,17 @@ class Search:
         # A job that was retried or put back meanwhile may have gone to where we had already read.
         now = self._store.snapshot(list(self._views)).queues
         busy = {name: view for name, view in now.items() if _was_in_use(self._views[name], view)}
-        self.total += sum(map(_size, busy.values()))
+        self.total += sum(map(self._size, busy.values()))
         yield from self._search(busy)
 
     def _search(self, views: dict[str, QueueView]) -> Iterator[list[Found]]:
-        for queue, view in sorted(views.items(), key=lambda each: _size(each[1])):
+        for queue, view in sorted(views.items(), key=lambda each: self._size(each[1])):
             before = self.read
-            for kind in _KINDS if _size(view) and not view.error else ():
+            for kind in self._kinds if self._size(view) and not view.error else ():
                 for page in self._walk(queue, kind):
-                    self.read = min(self.read + len(page), before + _size(view))
+                    self.read = min(self.read + len(page), before + self._size(view))
                     yield list(self._matches(queue, kind, page))
-            self.read = before + _size(view)
+            self.read = before + self._size(view)
 
     def _walk(self, queue: str, kind: Kind) -> Iterable[list[Entry]]:
         if kind == "pending":
@@ -112,9 +129,8 @@ class Search:
                 elif not summary.job and len(self._id) >= _SHORTEST_ID and self._id in entry.data:
                     yield Found(queue, kind, entry, summary, "start of id")
 
-
-def _size(view: QueueView) -> int:
-    return view.delayed + view.pending + view.processing + view.failed + view.exhausted
+    def _size(self, view: QueueView) -> int:
+        return sum(getattr(view, kind) for kind in self._kinds)
 
 
 def _was_in_use(before: QueueView, after: QueueView) -> bool:
@@ -123,7 +139,19 @@ def _was_in_use(before: QueueView, after: QueueView) -> bool:
 
 
 def whereabouts(store: Store, snapshot: Snapshot, found: Sequence[Found]) -> list[Whereabouts]:
-    """For each of these jobs. Of one in `processing`, it finds out who holds it."""
+    """For each of these jobs, by its list and its record."""
+    followed = records.of_jobs(store, ((each.queue, each.summary.id) for each in found))
+    located = []
+    for each, where in zip(found, _by_list(store, snapshot, found), strict=True):
+        record = followed.get((each.queue, each.summary.id))
+        is_cancelled = each.kind in ("pending", "delayed") and record_text.is_cancelled(record)
+        state = "cancelled" if is_cancelled else where.state
+        located.append(where._replace(state=state, record=record))
+    return located
+
+
+def _by_list(store: Store, snapshot: Snapshot, found: Sequence[Found]) -> list[Whereabouts]:
+    """Of a job in `processing`, it finds out who holds it."""
     wanted = {(each.queue, each.entry.data) for each in found if each.kind == "processing"}
     held = {}
     for queue in {queue for queue, _ in wanted}:
@@ -171,6 +199,8 @@ def _place_in_line(found: Found, snapshot: Snapshot) -> str:
 
 def describe(found: Found, where: Whereabouts, snapshot: Snapshot) -> str:
     """Where a job is, in words that follow its state."""
+    if where.state == "cancelled":
+        return record_text.CANCELLED_IN_LIST.format(found.kind)
     if where.state == "pending":
         place = _place_in_line(found, snapshot)
         paused = snapshot.queues[found.queue].paused
@@ -182,7 +212,9 @@ def describe(found: Found, where: Whereabouts, snapshot: Snapshot) -> str:
         when = f"due in {duration(wait)}" if wait > 0 else f"overdue by {duration(-wait)}"
         return f"{when}, at {timestamp(found.entry.score)}"
     if where.state == "running":
-        return f"on {where.worker}, for {duration(where.running_seconds or 0)}"
+        place = f"on {where.worker}, for {duration(where.running_seconds or 0)}"
+        progress = where.record and record_text.progress(where.record.status, 80)
+        return f"{place}, at {progress}" if progress else place
     if where.state == "processing":
         if where.worker:
             return f"held by the silent worker {where.worker}; another worker will recover it"

@@ -20,6 +20,7 @@ _COMMANDS = {
     "tenants": "tenants:tenants",
     "schedules": "schedules:schedules",
     "job": "job:job",
+    "cancel": "cancel:cancel",
     "pending": "waiting:pending",
     "delayed": "waiting:delayed",
     "failed": "failed:failed",

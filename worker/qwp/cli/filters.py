@@ -8,6 +8,7 @@ import click
 
 from qwp.admin.display import printable
 from qwp.admin.failures import Filter
+from qwp.admin.pasted import unwrapped
 from qwp.cli.options import REDIS, Command, with_settings
 from qwp.cli.queue_names import look_up
 from qwp.config.settings import Settings
@@ -30,6 +31,10 @@ def not_blank(context: click.Context, option: click.Parameter, value: Any) -> An
     if value is not None and not value.strip():
         raise click.BadParameter("it is empty")
     return (value or "").strip()
+
+
+def pasted_id(context: click.Context, option: click.Parameter, value: str) -> Any:
+    return not_blank(context, option, unwrapped(value))
 
 
 def with_filters(command: Callable[..., None]) -> Command:

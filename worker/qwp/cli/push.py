@@ -22,6 +22,12 @@ from qwp.job import DEFAULT_MAX_ATTEMPTS
 )
 @click.option("--delay-seconds", type=float, default=0, help="Run it no sooner than this.")
 @click.option("--unique-key", help="Queue nothing if a job with this key is waiting.")
+@click.option(
+    "--keep-result",
+    type=float,
+    metavar="SECONDS",
+    help="Give it a record, for `qwp job` and `qwp cancel`, kept this long after it ends.",
+)
 @click.option("--json", "as_json", is_flag=True, help='Print {"id": ...}.')
 @with_settings(*REDIS)
 def push(
@@ -32,6 +38,7 @@ def push(
     max_attempts: int,
     delay_seconds: float,
     unique_key: str | None,
+    keep_result: float | None,
     as_json: bool,
 ) -> None:
     """Queue one job and print its id. JSON is its payload; - reads it from standard input.
@@ -48,5 +55,13 @@ def push(
             f"""the payload is not JSON ({error}); write it as '{{"key": "value"}}'"""
         ) from None
     with Client(**msgspec.structs.asdict(settings)) as client:
-        job_id = client.push(queue, job, value, max_attempts, delay_seconds, unique_key=unique_key)
+        job_id = client.push(
+            queue,
+            job,
+            value,
+            max_attempts,
+            delay_seconds,
+            unique_key=unique_key,
+            keep_result=keep_result,
+        )
     click.echo(json.dumps({"id": job_id}) if as_json else job_id)

@@ -92,11 +92,13 @@ def _as_text(store: Store, snapshot: Snapshot, before: Snapshot | None) -> str:
     if not snapshot.queues:
         return f"Redis at {store.address} has no queues. If you expected some, {WHERE_TO_LOOK}."
     rows, errors = [], []
+    any_cancelled = any(view.cancelled_total for view in snapshot.queues.values())
+    totals = ["processed", "cancelled"] if any_cancelled else ["processed"]
     # Broken queues come last, next to their errors.
     for name, view in sorted(snapshot.queues.items(), key=lambda q: (bool(q[1].error), q[0])):
         workers = activity.taking_jobs(snapshot, name)
         counts = [getattr(view, count) for count in _COUNTS]
-        figures = [*counts, _wait_as_text(view), view.processed_total]
+        figures = [*counts, _wait_as_text(view), *(getattr(view, f"{t}_total") for t in totals)]
         if before:
             earlier = before.queues.get(name, view)
             done = 0 if earlier.error else view.processed_total - earlier.processed_total
@@ -108,7 +110,7 @@ def _as_text(store: Store, snapshot: Snapshot, before: Snapshot | None) -> str:
         notes = activity.queue_notes(view, workers, others, stranded)
         rows.append([name, *figures, workers, ", ".join(notes)])
     rate_header = ["per s"] if before else []
-    headers = ["queue", *_COUNTS, "oldest", "processed", *rate_header, "workers", "notes"]
+    headers = ["queue", *_COUNTS, "oldest", *totals, *rate_header, "workers", "notes"]
     return "\n".join([table(headers, rows), *errors])
 
 

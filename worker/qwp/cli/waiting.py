@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from qwp.admin import failures, waiting
+from qwp.admin import failures, record_text, records, waiting
 from qwp.admin.chosen import Chosen
 from qwp.admin.display import clip, counted, printable, timestamp
 from qwp.admin.failures import Filter
@@ -184,21 +184,34 @@ def _list(selection: Selection, view: QueueView, as_json: bool) -> None:
     limit = selection.limit or LISTED
     found = itertools.chain.from_iterable(_read(selection._replace(limit=limit + 1), "Reading"))
     show = _fields if selection.filter.ids else _row
-    shown: list[Any] = [show(selection, entry) for entry in found]
+    shown: list[tuple[str, Any]] = [
+        (waiting.read(entry.data).id, show(selection, entry)) for entry in found
+    ]
+    cancelled = _cancelled(selection, view, [job_id for job_id, _ in shown[:limit]])
     if selection.filter.ids:
         if not shown:
             raise QueueError(printable(_nothing_found(selection, view)))
-        for fields in shown[:limit]:
+        for job_id, fields in shown[:limit]:
+            if job_id in cancelled:
+                place = record_text.CANCELLED_IN_LIST.format(selection.kind)
+                say(f"{job_id} is cancelled: {place}", "")
             say_job(fields)
     elif shown:
         when = "due at" if selection.kind == "delayed" else "created at"
-        click.echo(table(("id", "job", "system_id", "attempts", when, "error"), shown[:limit]))
+        rows = [(*row[:-1], "cancelled") if id_ in cancelled else row for id_, row in shown[:limit]]
+        click.echo(table(("id", "job", "system_id", "attempts", when, "error"), rows))
     else:
         say(_nothing_found(selection, view))
     if shown[limit:]:
         by_tenant = selection.kind == "pending" and view.tenants and view.tenants.jobs
         which = f"first {limit:,}, tenant by tenant" if by_tenant else f"next {limit:,}"
         say(f"These are the {which}; see --limit and --group.", err=True)
+
+
+def _cancelled(selection: Selection, view: QueueView, ids: list[str]) -> set[str]:
+    queue = selection.queue
+    followed = records.of_open_jobs(selection.store, {queue: view}, ((queue, i) for i in ids))
+    return {record.status.id for record in followed.values() if record_text.is_cancelled(record)}
 
 
 def _fields(selection: Selection, entry: Entry) -> dict[str, Any]:

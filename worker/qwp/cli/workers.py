@@ -2,11 +2,12 @@
 
 import click
 
-from qwp.admin import activity
+from qwp.admin import activity, record_text, records
 from qwp.admin.display import clip, duration
 from qwp.cli.options import REDIS, with_settings
 from qwp.cli.output import json_option, say, say_json, table
 from qwp.config.settings import Settings
+from qwp.records import Record
 from qwp.store import Store
 
 
@@ -38,6 +39,8 @@ def workers(settings: Settings, as_json: bool) -> None:
     elif not listed:
         say("No workers. A pool with nothing to do runs none, and PHP workers are not listed.")
     else:
+        longest = ((jobs[0].queue, jobs[0].id) for jobs in running.values())
+        followed = records.of_open_jobs(store, snapshot.queues, longest)
         rows = [
             [
                 worker.name,
@@ -47,7 +50,7 @@ def workers(settings: Settings, as_json: bool) -> None:
                 f"{worker.held}/{worker.slots}",
                 duration(worker.seen_at - worker.started_at),
                 f"{duration(snapshot.now - worker.seen_at)} ago",
-                _longest(running[worker_id]),
+                _longest(running[worker_id], followed),
             ]
             for worker_id, worker in listed
         ]
@@ -55,9 +58,12 @@ def workers(settings: Settings, as_json: bool) -> None:
         click.echo(table(headers, rows))
 
 
-def _longest(jobs: list[activity.RunningJob]) -> str:
+def _longest(jobs: list[activity.RunningJob], followed: dict[tuple[str, str], Record]) -> str:
     if not jobs:
         return "-"
     first, more = jobs[0], f" and {len(jobs) - 1} more" if jobs[1:] else ""
     state = "orphaned: " if first.orphaned else ""
-    return f"{state}{clip(first.job, 60)} {clip(first.id, 64)} ({duration(first.seconds)}){more}"
+    record = followed.get((first.queue, first.id))
+    progress = record_text.progress(record.status, 40) if record else ""
+    so_far = ", ".join(filter(None, (duration(first.seconds), progress)))
+    return f"{state}{clip(first.job, 60)} {clip(first.id, 64)} ({so_far}){more}"

@@ -2,10 +2,11 @@
 
 import flask
 
-from qwp.admin import activity, display
+from qwp.admin import activity, display, record_text
 from qwp.dashboard import error_pages, resent_requests
 from qwp.dashboard.access import guard
 from qwp.dashboard.failed import failed_pages
+from qwp.dashboard.following import record_pages
 from qwp.dashboard.overview import pages
 from qwp.dashboard.schedules import schedule_pages
 from qwp.dashboard.site import Site, link
@@ -26,6 +27,7 @@ def create_app(site: Site) -> flask.Flask:
     app.jinja_env.globals.update(
         link=link,
         activity=activity,
+        record_text=record_text,
         read_only=site.read_only,
         has_password=bool(site.password),
         redis=f"{site.store.address} {site.settings.key_prefix}".strip(),
@@ -34,7 +36,7 @@ def create_app(site: Site) -> flask.Flask:
     app.register_blueprint(resent_requests.blueprint)
     error_pages.install(app)
     waiting = read_pages, search_pages, waiting_pages, waiting_actions
-    for module in pages, failed_pages, schedule_pages, *waiting:
+    for module in pages, failed_pages, record_pages, schedule_pages, *waiting:
         app.register_blueprint(module.blueprint)
 
     @app.get("/healthz")

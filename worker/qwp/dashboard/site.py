@@ -11,6 +11,7 @@ import flask
 from qwp.admin.activity import RunningCache
 from qwp.config.settings import Settings
 from qwp.dashboard.failed.failure_index import FailureIndex
+from qwp.dashboard.following.member_cache import MemberCache
 from qwp.dashboard.overview.throughput import SAMPLE_EVERY, ThroughputHistory
 from qwp.dashboard.waiting.tasks import Tasks
 from qwp.errors import RedisError
@@ -23,6 +24,7 @@ class Site:
         self.store = Store(settings)
         self.history = ThroughputHistory()
         self.index = FailureIndex(self.store)
+        self.members = MemberCache(self.store)
         self.running: RunningCache = {}
         self.tasks = Tasks()
 

@@ -8,7 +8,7 @@ import flask
 from flask import render_template, request
 from werkzeug import Response
 
-from qwp.admin import failures
+from qwp.admin import failures, records
 from qwp.admin.failures import Failure
 from qwp.dashboard.failed import failed_actions
 from qwp.dashboard.failed.failed_query import ListQuery
@@ -96,6 +96,7 @@ def one_job() -> str | tuple[str, int]:
         same_entry=failure.key == key,
         failure=failure,
         fields=fields,
+        followed=records.of_jobs(current_site().store, [(query.queue, failure.id)]),
         limit=_SHOWN_CHARACTERS,
     )
 

@@ -8,7 +8,7 @@ from flask import render_template, request
 from flask.blueprints import BlueprintSetupState
 
 from qwp import job
-from qwp.admin import activity, failures
+from qwp.admin import activity, failures, records
 from qwp.admin.display import clip
 from qwp.admin.schedules import set_ticks_apart
 from qwp.dashboard.overview import controls, queue_table, tenant_table, throughput
@@ -22,6 +22,7 @@ blueprint.register_blueprint(controls.blueprint)
 blueprint.add_app_template_global(link_keeping_options)
 
 _JOBS_SHOWN = 10
+_JOBS_OF_A_WORKER = 53  # three, and 50 more when unfolded
 _RATE_SECONDS = 10
 
 
@@ -90,11 +91,17 @@ def queue() -> str:
         delayed = [_waiting(e.data, e.score) for e in waiting(name, "delayed", _JOBS_SHOWN)]
     by_worker = activity.running_jobs(store, snapshot, site.running)
     held = sorted(itertools.chain(*by_worker.values()), key=lambda each: -each.seconds)
+    running = [each for each in held if not each.orphaned][:_JOBS_SHOWN]
+    ids = [*(each.id for each in running), *(each["summary"].id for each in pending + delayed)]
+    followed = records.of_open_jobs(store, snapshot.queues, ((name, each) for each in ids))
     return render_template(
         "queue.html",
         snapshot=snapshot,
         row=row,
-        running=[each for each in held if not each.orphaned][:_JOBS_SHOWN],
+        running=running,
+        followed=followed,
+        batches=records.open_batches(store, name, _JOBS_SHOWN + 1) if row.view.followed else [],
+        batches_shown=_JOBS_SHOWN,
         orphaned=[each for each in held if each.orphaned][:_JOBS_SHOWN],
         pending=pending,
         delayed=delayed,
@@ -131,8 +138,10 @@ def workers() -> str:
     snapshot = store.snapshot()
     running = activity.running_jobs(store, snapshot, current_site().running)
     listed = activity.workers_in_order(snapshot)
+    shown = ((job.queue, job.id) for jobs in running.values() for job in jobs[:_JOBS_OF_A_WORKER])
     return render_template(
         "workers.html",
+        followed=records.of_open_jobs(store, snapshot.queues, shown),
         snapshot=snapshot,
         listed=listed,
         running=running,

@@ -11,6 +11,8 @@ export function ask(question, button) {
   const yes = dialog.querySelector("[value=yes]");
   dialog.querySelector("#question").textContent = question;
   yes.textContent = button.textContent;
+  const declines = button.textContent.startsWith("Cancel") ? "Keep it" : "Cancel"; // not two Cancels
+  dialog.querySelector("[value=no]").textContent = declines;
   yes.classList.toggle("danger", button.classList.contains("danger"));
   dialog.returnValue = ""; // Escape leaves the last answer there
   dialog.showModal();

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Generator
 from typing import NamedTuple
 
-from qwp.admin import failures, search
+from qwp.admin import failures, records, search
 from qwp.admin.display import clip
 from qwp.admin.search import Found, Match, Search
 from qwp.dashboard.site import link
@@ -26,6 +26,7 @@ class SearchQuery(NamedTuple):
     q: str
     queue: str = ""
     key: str = ""
+    lists: str = ""  # if set, the lists are searched even though `q` is a record's id
 
 
 class Matches(NamedTuple):
@@ -43,13 +44,17 @@ class SearchTask(ListingTask):
         self.matches: dict[Match, Matches] = {}
         self.broken: dict[str, str] = {}
         self.queues = 0
+        self.record_id = ""  # of the record that `q` names, whose page then takes this one's place
         self._store = store
 
     def link(self, task: str) -> str:
         return link("search.results", **self.query._asdict(), task=task)
 
     def _steps(self) -> Generator[None]:
-        text, queue, key = self.query
+        text, queue, key, lists = self.query
+        if not (key or lists) and (record := records.find(self._store, text)):
+            self.record_id = record.status.id
+            return
         queues = [queue] if queue else self._store.queues.known()
         looking = Search(self._store, queues, text, only_ids=bool(key))
         self.queues, self.broken, self.total = len(queues), looking.broken, looking.total
@@ -86,6 +91,7 @@ class SearchTask(ListingTask):
         ):
             sighting = self._sight(each.queue, each.kind, each.entry)
             sighting.state, sighting.where = where.state, search.describe(each, where, snapshot)
+            sighting.record = where.record
             located.append(sighting)
         return located
 

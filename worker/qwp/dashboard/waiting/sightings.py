@@ -10,6 +10,7 @@ from qwp.admin.display import clip
 from qwp.admin.waiting import Summary
 from qwp.dashboard.waiting.change_task import ChangeTask
 from qwp.dashboard.waiting.tasks import Task
+from qwp.records import Record
 from qwp.store.pages import Entry, Kind
 
 LISTED = 25  # jobs in one table
@@ -30,6 +31,7 @@ class Sighting:
     chosen: Chosen  # it alone
     state: str
     where: str = ""  # in words
+    record: Record | None = None
     change: ChangeTask | None = None  # the last that was asked for with its own button
 
     @property

@@ -7,6 +7,7 @@ import flask
 from flask import render_template, request
 from werkzeug import Response
 
+from qwp.admin import records
 from qwp.admin.waiting import GROUP_NAME_LENGTH
 from qwp.dashboard.overview.controls import queue_exists
 from qwp.dashboard.site import current_site
@@ -31,11 +32,13 @@ def listing() -> str | Response:
             return render_template("forgotten.html", noun="count", task=task)
         _check_queue(query.queue)
         return read_pages.start(task)
-    status, view = task.status(), None
+    status, view, followed = task.status(), None, {}
     # A count, and its Stop button, must still be shown when Redis is slow or gone.
     if status.state not in ("running", "failed"):
         with contextlib.suppress(RedisError):
             view = site.store.snapshot([query.queue]).queues[query.queue]
+            listed = ((each.queue, each.summary.id) for each in task.sightings)
+            followed = records.of_open_jobs(site.store, {query.queue: view}, listed)
     return render_template(
         "waiting.html",
         query=query,
@@ -43,6 +46,7 @@ def listing() -> str | Response:
         status=status,
         counts=task.counts,
         view=None if view and view.error else view,
+        followed=followed,
         now=time.time(),
         changes=_changes(query),
         groups_shown=GROUPS_KEPT if request.args.get("groups") else _GROUPS,

@@ -7,9 +7,9 @@ from flask import request
 
 from qwp.admin.display import clip
 from qwp.admin.failures import Filter
+from qwp.admin.pasted import unwrapped
 from qwp.admin.waiting import GROUP_NAME_LENGTH
 from qwp.dashboard.site import link
-from qwp.dashboard.waiting.pasted import unwrapped
 from qwp.store.waiting import Kind
 
 _FILTERS = {

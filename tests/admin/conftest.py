@@ -1,0 +1,3 @@
+from tests.support.imports import imports
+
+__all__ = ["imports"]
