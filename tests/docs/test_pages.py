@@ -1,4 +1,4 @@
-"""The code and commands of the pages on Redis and on moving from PHP, run as they stand."""
+"""The code and commands of the pages on Redis, PHP and following a job, run as they stand."""
 
 import shutil
 
@@ -37,3 +37,15 @@ def test_the_wire_formats_example_reaches_its_handler(redis_server, start_worker
     worker = start_worker("--burst", "--queues=emails", handlers=handlers)
     assert worker.wait() == 0
     assert "got 9f1c0b7e {'invoice_id': 42}" in worker.log
+
+
+def test_following_a_job_prints_what_its_comments_say(terminal, start_worker, tmp_path):
+    handlers, follow = blocks("docs/following.md", "python")
+    (tmp_path / "follow.py").write_text(follow)
+    start_worker("--queues=imports", "--concurrency=8", handlers=handlers)
+
+    printed = terminal.run("python follow.py").splitlines()
+
+    assert printed == [
+        line.partition("  # ")[2] for line in follow.splitlines() if "print(" in line
+    ]
