@@ -275,7 +275,7 @@ def _write(fields: dict[str, Any]) -> bytes:
             "an instance of a dataclass, a msgspec Struct or a pydantic model will do too"
         )
     try:
-        data = None if typed else _encode_if_builtin(fields)
+        data = None if typed else _encode_if_builtin(fields, payload)
         if data is None:
             fields = payloads.encodable(fields, typed)
             payload = fields["payload"]
@@ -298,9 +298,9 @@ def _write(fields: dict[str, Any]) -> bytes:
     return data
 
 
-def _encode_if_builtin(fields: dict[str, Any]) -> bytes | None:
+def _encode_if_builtin(whole: Any, users_part: Any) -> bytes | None:
     try:
-        return _encode(fields) if payloads.is_builtin(fields["payload"]) else None
+        return _encode(whole) if payloads.is_builtin(users_part) else None
     except TypeError:  # a key such as None, or a job's name of a subclass of str
         return None
 
@@ -316,8 +316,9 @@ def _finite(value: Any) -> bool:
 def encode_result(value: Any) -> bytes:
     """What a handler has returned, as JSON; or InvalidJobError that says why it is not kept."""
     try:
-        plain = payloads.encodable(value, payloads.is_model(value))
-        data = _encode(plain)
+        plain, data = value, _encode_if_builtin(value, value)
+        if data is None:
+            data = _encode(plain := payloads.encodable(value, payloads.is_model(value)))
         if len(data) > MAX_RESULT_BYTES:
             problem = f"it is {len(data)} bytes, over the limit of {MAX_RESULT_BYTES}"
         elif _many_brackets(data) and _too_deep([_decode(data)]):

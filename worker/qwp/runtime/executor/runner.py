@@ -186,10 +186,6 @@ class Runner:
         # A handler forked, and the child returned from it too. Only the parent may settle the job.
         if self._forked:
             os._exit(_exit_status(run.error))
-        if run.value is not None:
-            if type(run.job) is FollowedJob:  # here, since a model's own code may take part
-                run.returned = _as_record_field(run.value)
-            run.value = None  # it may be large, or slow to finalize
         now = monotonic()
         run.duration = duration = now - run.started
         if duration > run.timeout and not run.overdue:
@@ -197,7 +193,13 @@ class Runner:
         if run.error is not None and isinstance(run.error, _CANCELLED):
             run.disturbed = True  # also when only something that it awaited was cancelled
         self._runs[run.slot] = run.task = None
-        self._slots.finish(run.slot, now)
+        if run.value is not None:
+            # The run is judged by now, so a result that is slow to write is no timeout. It keeps
+            # its slot's deadline, since a model's own code may hang.
+            if type(run.job) is FollowedJob:
+                run.returned = _as_record_field(run.value)
+            run.value = None  # it may be large, or slow to finalize
+        self._slots.finish(run.slot, monotonic() if run.returned else now)
         self._done(run)
 
     def _give_back(self, run: Run) -> None:
