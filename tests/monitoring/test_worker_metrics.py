@@ -123,6 +123,14 @@ def test_forwarded_and_trimmed_jobs_are_counted(start, client):
     metrics.wait_for_total(3, "qwp_jobs_trimmed_total", queue="emails")
 
 
+def test_cancelled_jobs_are_counted_and_are_no_attempts(start, client):
+    for job_id in client.push_many("emails", "work", [{}] * 3, keep_result=60)[:2]:
+        client.cancel(job_id)
+    metrics = start()
+    metrics.wait_for_total(2, "qwp_jobs_cancelled_total", queue="emails")
+    metrics.wait_for_total(1, "qwp_jobs_total")
+
+
 def test_10000_job_names_make_a_bounded_page(start, redis_server):
     jobs = (f'{{"id": "{n}", "job": "name-{n}", "max_attempts": 1}}' for n in range(10_000))
     redis_server.client.lpush("queue:emails:pending", *jobs)
