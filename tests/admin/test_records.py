@@ -104,6 +104,7 @@ def test_a_batch_shows_its_counts_its_then_job_and_what_failed(qwp_cli, imports)
     text = qwp_cli("job", batch).stdout
     assert text.startswith(f"Batch {batch} is running in imports\n")
     assert "5 in all: 2 succeeded, 1 failed, 1 cancelled, 0 unknown, 1 not ended" in text
+    assert "then: finish will be queued in imports once they have all ended" in text
     assert text.index(f"{batch}-2") < text.index("bad row") < text.index(f"{batch}-0")
     assert f"batch: {batch}\n" in qwp_cli("job", f"{batch}-1").stdout
 

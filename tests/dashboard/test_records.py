@@ -104,6 +104,7 @@ def test_a_batch_is_followed_and_cancelled(page, url, imports):
     expect(batches).to_contain_text("50%")
     batches.get_by_role("link").click()
     expect(page.get_by_role("main")).to_contain_text("2 of 4 jobs ended")
+    expect(page.locator("[data-key=then]")).to_contain_text("once they have all ended")
     expect(row(page, f"{batch}-1")).to_contain_text(MARKUP)
 
     page.go_back()

@@ -104,6 +104,18 @@ def test_a_job_that_php_has_held_for_an_hour_is_given_up(client, harness, audit)
     assert client.status(job_id).state == "unknown"
 
 
+def test_a_job_that_php_takes_again_after_an_hour_is_not_given_up(client, harness, audit):
+    job_id = client.push("q", "ok", keep_result=60)
+    harness.redis.rpoplpush("queue:q:pending", "queue:q:processing")
+    audit()
+    for field in "held_since", "held_at":
+        harness.redis.hincrby(f"qwp:job:{job_id}", field, -3_600_001)
+
+    audit()
+
+    assert client.status(job_id).state == "pending"
+
+
 def test_a_job_that_turns_up_again_has_its_record_and_its_place_in_the_batch(
     client, harness, consumer, audit
 ):

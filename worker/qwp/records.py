@@ -21,7 +21,7 @@ _COUNTS = "total", "succeeded", "failed", "cancelled", "unknown"
 # What store/lua/records.lua is asked for. The large fields are left out of lists.
 FIELDS = (
     *("state", "queue", "job", "progress", "message", "error", "attempts", "batch", "cancel"),
-    *("token", "pushed_at", "ended_at", *_COUNTS),
+    *("token", "pushed_at", "ended_at", "then_queue", "then_job", *_COUNTS),
 )
 LARGE_FIELDS = "result", "details", "notes"
 
@@ -53,6 +53,7 @@ class Record(NamedTuple):
     job: str
     is_batch: bool
     batch_id: str | None  # of a member
+    then: tuple[str, str] | None  # the queue and name of a batch's `then` job
     cancel_requested: bool
     pushed_at: float | None  # for a bare LPUSH, when it first started
     started_at: float | None  # of the latest run
@@ -141,6 +142,7 @@ def parse(record_id: str, fields: Mapping[str, str], expires_in: float | None) -
         get("job", ""),
         is_batch="total" in fields,
         batch_id=get("batch"),
+        then=(fields["then_queue"], fields["then_job"]) if "then_job" in fields else None,
         cancel_requested="cancel" in fields,
         pushed_at=_seconds(get("pushed_at")),
         started_at=_seconds(token[3] if token[0] else None),

@@ -48,6 +48,9 @@ def _batch_fields(store: Store, batch: Record) -> dict[str, str]:
     if then := records.then_job(store, batch):
         name = f"{clip(then.job, 200)} {then.status.id}"
         fields["then"] = f"{name} {record_text.predicate(then)} in {then.queue}"
+    elif batch.then and not batch.status.ended:
+        queue, name = batch.then
+        fields["then"] = f"{clip(name, 200)} will be queued in {queue} once they have all ended"
     return fields
 
 

@@ -38,8 +38,11 @@ local function is_abandoned(id)
   if not redis.call('ZSCORE', open, id) or redis.call('EXISTS', record_key(id)) == 0 then
     return false
   end
-  redis.call('HSETNX', record_key(id), 'held_since', record_time)
-  return now - redis.call('HGET', record_key(id), 'held_since') > HELD_BY_PHP_MS
+  local since, last_seen = unpack(redis.call('HMGET', record_key(id), 'held_since', 'held_at'))
+  -- If audits have not found it there for long, it has been away, and this is another attempt.
+  if not since or now - last_seen > HELD_BY_PHP_MS / 4 then since = record_time end
+  redis.call('HSET', record_key(id), 'held_since', since, 'held_at', record_time)
+  return now - since > HELD_BY_PHP_MS
 end
 
 local function note_seen(ids, in_processing)
