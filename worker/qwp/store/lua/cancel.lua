@@ -10,7 +10,7 @@
 
 local record_key = import('keys')
 local count_members = import('batches')
-local UNDER_WAY, read_record, write_ending = import('records')
+local UNDER_WAY, record_time, read_record, wake_waiters = import('records')
 local request = import('request')
 
 local MEMBERS_A_CALL = 250
@@ -21,7 +21,9 @@ local function cancel_job(record)
     return 'running'
   end
   -- The record stays open, without a TTL, since it alone keeps the job from starting.
-  write_ending(record.id, 'cancelled', {'cancel', 'waiting'})
+  redis.call('HSET', record_key(record.id),
+    'state', 'cancelled', 'cancel', 'waiting', 'ended_at', record_time)
+  wake_waiters({record.id})
   if record.batch then count_members(record.batch, 'cancelled', 1) end
   return 'waiting'
 end

@@ -5,7 +5,8 @@
 local record_key, batches_key, pending_key, queues_key = import('keys')
 local with_field = import('followed')
 local now = import('clock')
-local UNDER_WAY, open_records, close_records, create_record, write_ending = import('records')
+local UNDER_WAY, record_time, open_records, close_records = import('records')
+local create_record, wake_waiters = import('records')
 local enqueue = import('waiting')
 
 -- Guarantee: It only reads.
@@ -64,7 +65,8 @@ local function end_batch(id)
     redis.call('HSET', record_key(id), 'message', problem)
     return open_records(queue, {id}, 0)
   end
-  write_ending(id, state, {})
+  redis.call('HSET', record_key(id), 'state', state, 'ended_at', record_time)
+  wake_waiters({id})
   redis.call('HDEL', record_key(id), 'then_body', 'message')
   redis.call('EXPIRE', record_key(id), batch.keep)
   redis.pcall('ZREM', batches_key(queue), id)

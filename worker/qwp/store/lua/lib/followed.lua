@@ -33,8 +33,8 @@ end
 -- Result: its id, as id_as_text gives it; its keep_result, as keep_as_text gives it; and all its
 --   fields, if it was parsed
 local function identify(job)
-  local id, keep = string.match(job, '^{"id":"([^"\\]+)","keep_result":([1-9]%d?%d?%d?%d?%d?%d?),')
-  if id and #id <= MAX_ID_BYTES then return id, keep end
+  local id, keep = string.match(job, '^{"id":"([^"\\]+)","keep_result":([1-9]%d*),')
+  if id and #id <= MAX_ID_BYTES and #keep < 8 then return id, keep end
   local readable, fields = pcall(cjson.decode, job)
   if not (readable and type(fields) == 'table') then return nil end
   return id_as_text(job, fields.id), keep_as_text(fields.keep_result), fields

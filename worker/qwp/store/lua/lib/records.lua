@@ -60,19 +60,23 @@ local function create_record(id, queue, name, keep, more)
     'keep', keep, 'pushed_at', record_time, unpack(more))
 end
 
--- Guarantee: Whoever waits for the record is woken.
+-- Guarantee: Whoever waits for these records is woken. If nobody does, it takes one command.
 -- Inputs:
---   id: a job's or a batch's
---   state: its final one
---   more: further fields and their values, by turns
+--   ids: a list of those that have ended; at least one
 -- Result: none
-local function write_ending(id, state, more)
-  redis.call('HSET', record_key(id), 'state', state, 'ended_at', record_time, unpack(more))
-  -- A waiter makes this stream. It is left for a moment, for one that has yet to start reading it.
-  if redis.pcall('XADD', ended_key(id), 'NOMKSTREAM', '*', 'state', state) then
-    redis.call('PEXPIRE', ended_key(id), '1000')
+local function wake_waiters(ids)
+  local streams = {}
+  for index = 1, #ids do
+    local id = ids[index]
+    streams[index] = ended_key(id)
+  end
+  for index = 1, redis.call('EXISTS', unpack(streams)) > 0 and #ids or 0 do
+    -- A waiter makes the stream. It is left for a moment, for one that has yet to start reading it.
+    if redis.pcall('XADD', streams[index], 'NOMKSTREAM', '*', 'ended', '') then
+      redis.call('PEXPIRE', streams[index], '1000')
+    end
   end
 end
 
 export(AUDIT_AFTER_MS, UNDER_WAY, record_time, read_record, open_records, close_records)
-export(create_record, write_ending)
+export(create_record, wake_waiters)
