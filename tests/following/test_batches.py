@@ -3,6 +3,7 @@
 import pytest
 
 import qwp
+from qwp.client import producer_of
 from tests.support.records import make_audit_due, record_keys
 from tests.support.wait import wait_until
 
@@ -64,7 +65,7 @@ def test_members_that_end_before_the_rest_are_pushed_do_not_end_it(
     client, worker, thens, monkeypatch
 ):
     monkeypatch.setattr("qwp.client._JOBS_A_CALL", 2)
-    send, seen = client._send, []
+    send, seen = producer_of(client).send, []
 
     def send_and_run(*arguments):
         answer = send(*arguments)
@@ -72,7 +73,7 @@ def test_members_that_end_before_the_rest_are_pushed_do_not_end_it(
         seen.append((client.status(arguments[4].batch.id).state, len(thens())))
         return answer
 
-    monkeypatch.setattr(client, "_send", send_and_run)
+    monkeypatch.setattr(producer_of(client), "send", send_and_run)
 
     client.push_batch("q", "ok", [{}] * 5, then=THEN)
 
@@ -84,7 +85,7 @@ def test_what_a_silent_producer_has_not_pushed_counts_as_failed(
     client, harness, store, worker, thens, monkeypatch, comes_back
 ):
     monkeypatch.setattr("qwp.client._JOBS_A_CALL", 2)
-    send = client._send
+    send = producer_of(client).send
 
     def fall_silent(*arguments):
         if arguments[4].batch.first:
@@ -94,7 +95,7 @@ def test_what_a_silent_producer_has_not_pushed_counts_as_failed(
                 raise qwp.RedisError("gone")
         return send(*arguments)
 
-    monkeypatch.setattr(client, "_send", fall_silent)
+    monkeypatch.setattr(producer_of(client), "send", fall_silent)
 
     with pytest.raises(qwp.QueueError, match=r"the first 2 jobs of batch \w+ were queued"):
         client.push_batch("q", "ok", [{}] * 5, then=THEN)

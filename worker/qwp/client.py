@@ -1,8 +1,6 @@
 """Pushing jobs, following them, and reading the queue's counters."""
 
 import asyncio
-import contextlib
-import logging
 import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,14 +8,13 @@ from concurrent.futures import Future
 from datetime import timedelta
 from typing import Any, Self
 
-from qwp import batches, hooks, late_store
+from qwp import batches
 from qwp import job as jobs
 from qwp.config.settings import load_for_producer
-from qwp.errors import InvalidJobError, QueueDisabledError, QueueError, RedisError
+from qwp.errors import InvalidJobError, QueueError, RedisError
 from qwp.payloads import is_model
-from qwp.records import DEFAULT_BATCH_KEEP, Cancellation, NewRecords, Record, Status, recording
-
-log = logging.getLogger("qwp")
+from qwp.producer import Producer, id_as_text
+from qwp.records import DEFAULT_BATCH_KEEP, Cancellation, Record, Status, recording
 
 _JOBS_A_CALL = 1000
 _BYTES_A_CALL = 4 * 2**20
@@ -33,8 +30,8 @@ class Client:
     """
 
     def __init__(self, url: str | None = None, **settings: object) -> None:
-        self._settings = load_for_producer({"redis_url": url, **settings})
-        self._store = late_store.create(self._settings)
+        self._producer = Producer(load_for_producer({"redis_url": url, **settings}))
+        self._store = self._producer.store
 
     def push(
         self,
@@ -52,10 +49,10 @@ class Client:
 
         With `keep_result` the job has a record, which lasts until so many seconds after its end.
         """
-        self._check(queue, delay_seconds, unique_key)
+        self._producer.check(queue, delay_seconds, unique_key)
         keep, records = recording(job, keep_result)
         job_id, data = jobs.new(queue, job, payload, max_attempts, unique_key, headers, keep)
-        return self._send(queue, [data], delay_seconds, unique_key, records) or job_id
+        return self._producer.send(queue, [data], delay_seconds, unique_key, records) or job_id
 
     def push_many(
         self,
@@ -69,7 +66,7 @@ class Client:
         keep_result: float | timedelta | None = None,
     ) -> list[str]:
         """Queue a job for each payload and return their ids. If one is invalid, none is queued."""
-        self._check(queue, delay_seconds)
+        self._producer.check(queue, delay_seconds)
         if isinstance(payloads, dict) or is_model(payloads):
             raise InvalidJobError("push_many takes a list of payloads, not one payload")
         keep, records = recording(job, keep_result)
@@ -79,7 +76,7 @@ class Client:
         sent = 0
         for part in _parts([data for _, data in new_jobs]):
             try:
-                self._send(queue, part, delay_seconds, None, records)
+                self._producer.send(queue, part, delay_seconds, None, records)
             except RedisError as error:
                 if not sent:
                     raise
@@ -103,16 +100,16 @@ class Client:
 
         `then` is (queue, job) or (queue, job, payload): a job to queue once they have all ended.
         """
-        self._check(queue, delay_seconds)
+        self._producer.check(queue, delay_seconds)
         if isinstance(then, tuple | list) and then:
-            self._check(then[0], 0)
+            self._producer.check(then[0], 0)
         batch = batches.new(queue, job, payloads, max_attempts, then, headers, keep_result)
         sent = 0
         for part in list(_parts(batch.members)) or [[]]:
             so_far = f"the first {sent} jobs of batch {batch.id} were queued"
             then_body = None if sent else batch.then_body
             try:
-                given_up = self._send(
+                given_up = self._producer.send(
                     queue, part, delay_seconds, None, batch.records_from(sent), then_body
                 )
             except RedisError as error:
@@ -126,19 +123,19 @@ class Client:
 
     def status(self, job_id: JobId) -> Status:
         """How a job or a batch is doing. One that has no record is `unknown`."""
-        job_id = _as_text(job_id)
+        job_id = id_as_text(job_id)
         return _status_in(self._store.records.read(job_id), job_id)
 
     def wait(self, job_id: JobId, timeout: float | None = 30) -> Status:
         """Its status once it has ended, or as it stands after `timeout` seconds: see `ended`."""
-        return self._wait(_as_text(job_id), _as_seconds(timeout), None)
+        return self._wait(id_as_text(job_id), _as_seconds(timeout), None)
 
     def cancel(self, job_id: JobId) -> Cancellation:
         """Cancel a job that has a record, or every member of a batch. Returns what it found.
 
         "waiting": it will never start. "running": it is told to stop. Else "too_late" or "unknown".
         """
-        return self._store.records.cancel(_as_text(job_id))
+        return self._store.records.cancel(id_as_text(job_id))
 
     async def apush(
         self,
@@ -199,7 +196,7 @@ class Client:
 
     async def await_job(self, job_id: JobId, timeout: float | None = 30) -> Status:
         """`wait` for async code: it does not block the event loop."""
-        arguments = _as_text(job_id), _as_seconds(timeout), (given_up := threading.Event())
+        arguments = id_as_text(job_id), _as_seconds(timeout), (given_up := threading.Event())
         waited: Future[Status] = Future()
         waited.set_running_or_notify_cancel()
 
@@ -241,48 +238,13 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _check(self, queue: str, delay: float, unique_key: str | None = None) -> None:
-        if not self._settings.enabled:
-            raise QueueDisabledError("the queue is disabled: QUEUE_ENABLED is 0")
-        if not isinstance(queue, str) or not queue or queue != queue.strip() or queue == "*":
-            raise InvalidJobError(f"{queue!r} cannot be the name of a queue")
-        if not isinstance(delay, int | float) or not math.isfinite(delay):
-            raise InvalidJobError(f"delay_seconds is a number, not {delay!r}")
-        if unique_key is not None and not (isinstance(unique_key, str) and unique_key):
-            raise InvalidJobError(f"unique_key is text that is not empty, not {unique_key!r}")
-
     def _wait(self, job_id: str, timeout: float, given_up: threading.Event | None) -> Status:
         return _status_in(self._store.records.wait(job_id, timeout, given_up), job_id)
 
-    def _send(
-        self,
-        queue: str,
-        batch: list[bytes],
-        delay: float,
-        unique_key: str | None,
-        records: NewRecords | None = None,
-        then_body: bytes | None = None,
-    ) -> str:
-        """Returns "" if the jobs were queued, or else what store/lua/push.lua says."""
-        options = delay, unique_key, records, then_body
-        if hooks.declared.push and batch:
-            with _traced(queue, batch) as traced:
-                answer = self._store.pushes.send(queue, traced, *options)
-        else:
-            answer = self._store.pushes.send(queue, batch, *options)
-        try:
-            self._store.queues.trim(queue, len(batch))
-        # The jobs are already queued. If we raised, the caller might push them again.
-        except RedisError as error:
-            log.warning("could not trim %r: %s", queue, error)
-        return answer
 
-
-def _as_text(job_id: object) -> str:
-    """PHP's ids may be numbers."""
-    if isinstance(job_id, str | int) and type(job_id) is not bool:
-        return str(job_id).strip().encode(errors="replace").decode()
-    raise InvalidJobError(f"a job's id is text, not {type(job_id).__name__}")
+def producer_of(client: Client) -> Producer:
+    """For our integrations, which need more than the public methods."""
+    return client._producer
 
 
 def _as_seconds(timeout: object) -> float:
@@ -301,16 +263,3 @@ def _parts(entries: list[bytes]) -> Iterator[list[bytes]]:
     size = min(_JOBS_A_CALL, _BYTES_A_CALL // max(map(len, entries), default=1)) or 1
     for start in range(0, len(entries), size):
         yield entries[start : start + size]
-
-
-@contextlib.contextmanager
-def _traced(queue: str, batch: list[bytes]) -> Iterator[list[bytes]]:
-    """Enter the integrations' hooks, and give the batch with the headers that they have added."""
-    first = jobs.decode(batch[0], queue)
-    headers = first.headers
-    with contextlib.ExitStack() as stack:
-        for hook in hooks.declared.push:
-            stack.enter_context(hook(first, len(batch), headers))
-        traced = [jobs.rewrite(data, headers=headers) for data in batch] if headers else batch
-        # Better a job with no trace than one that workers refuse.
-        yield traced if max(map(len, traced)) <= jobs.MAX_BYTES else batch

@@ -1,17 +1,15 @@
 """Where a job goes when it has not succeeded. Pure: the caller passes in the time."""
 
-import traceback
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from qwp import reasons
 from qwp.errors import InvalidJobError, PermanentError, RedisFullError, Retry, summarize
 from qwp.job import Job, as_int, decode, rewrite, with_payload
 
 MAX_DELAY = 7 * 86400.0
-_MAX_ERROR = 2000
-_MAX_TRACEBACK = 8000
 # Fields that we add to a suspect: a job whose process or worker died, or froze, while it ran.
 RUN_ALONE = "run_alone"
 _CRASH_MARKS = (RUN_ALONE, "recoveries")
@@ -51,7 +49,7 @@ def after_error(job: Job, error: BaseException, retry_delay: float, now: float) 
         summarize(error),
         retry_delay,
         now,
-        trace="".join(traceback.format_exception(error)),
+        trace=reasons.traceback_of(error),
         permanent=isinstance(error, PermanentError),
     )
 
@@ -88,14 +86,14 @@ def spend_attempt(
     permanent: bool = False,
     keep_crash_marks: bool = False,
 ) -> Verdict:
-    reason = _clip(reason, _MAX_ERROR)
+    reason = reasons.clipped(reason)
     changes: dict[str, object] = {"attempts": job.attempts + 1, "last_error": reason}
     drop = ("traceback", *(() if keep_crash_marks else _CRASH_MARKS))
     if not permanent and job.attempts + 1 < job.max_attempts:
         body = rewrite(job.data, drop, **changes)
         return Verdict("retry", body, backoff(retry_delay, job.attempts), reason)
     if trace:
-        changes["traceback"] = _clip(trace, _MAX_TRACEBACK)
+        changes["traceback"] = trace
     body = rewrite(job.data, (*drop, *_CRASH_MARKS, "deferrals"), **changes, failed_at=int(now))
     return Verdict("fail", body, error=reason)
 
@@ -106,7 +104,7 @@ def after_timeout(
     """If the job cost its neighbours time, its other attempts run alone."""
     if harmed_others:
         job = msgspec.structs.replace(job, data=as_suspect(job).body)
-    reason = f"timed out after {round(timeout, 3):g} s"
+    reason = reasons.timed_out(timeout)
     return spend_attempt(job, reason, retry_delay, now, keep_crash_marks=True)
 
 
@@ -133,7 +131,7 @@ def after_lost_worker(
         data = rewrite(job.data, drop=["recoveries"])
         return spend_attempt(
             msgspec.structs.replace(job, attempts=attempts, data=data),
-            reason or "its worker died while it ran, as when the container runs out of memory",
+            reason or reasons.WORKER_VANISHED,
             max(retry_delay, _DELAY_AFTER_DEATH),
             now,
             keep_crash_marks=True,
@@ -173,10 +171,3 @@ def _retryable(entry: bytes) -> Job | None:
     except InvalidJobError:
         return None
     return None if job.raw.get("unreadable") is True else job
-
-
-def _clip(text: str, length: int) -> str:
-    """Shorten text by cutting out its middle, and escape what JSON cannot carry."""
-    if len(text) > length:
-        text = f"{text[: length // 2]} [...] {text[-length // 2 :]}"
-    return text.encode(errors="backslashreplace").decode()

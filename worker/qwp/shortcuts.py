@@ -7,13 +7,18 @@ from datetime import timedelta
 from typing import Any
 
 from qwp import job as jobs
-from qwp.client import Client, JobId
+from qwp.client import Client, JobId, producer_of
+from qwp.producer import Producer
 from qwp.records import DEFAULT_BATCH_KEEP, Cancellation, Status, recording
 
 
 @functools.cache
 def default_client() -> Client:
     return Client()
+
+
+def default_producer() -> Producer:
+    return producer_of(default_client())
 
 
 def push(
@@ -159,8 +164,8 @@ def prepare_push(
     keep_result: float | timedelta | None = None,
 ) -> tuple[str, Callable[[], str]]:
     """`push` in two steps: check and write the job now, and return its id and a call to send it."""
-    client = default_client()
-    client._check(queue, delay, unique_key)
+    producer = default_producer()
+    producer.check(queue, delay, unique_key)
     keep, records = recording(job, keep_result)
     job_id, data = jobs.new(queue, job, payload, max_attempts, unique_key, headers, keep)
-    return job_id, lambda: client._send(queue, [data], delay, unique_key, records)
+    return job_id, lambda: producer.send(queue, [data], delay, unique_key, records)

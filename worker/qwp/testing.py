@@ -16,10 +16,11 @@ from msgspec.structs import astuple, replace
 
 from qwp import hooks, retry
 from qwp import job as jobs
-from qwp.client import Client, JobId, _as_text
+from qwp.client import Client, JobId
 from qwp.execution import Execution, lifecycle, run_job_blocking
 from qwp.execution.handover import adopt
 from qwp.handlers import describe
+from qwp.producer import Producer, id_as_text
 from qwp.records import Cancellation, NewRecords, Status, Tracker, recording
 
 __all__ = ["Push", "capture_pushes", "given_statuses", "run_handler", "started"]
@@ -59,7 +60,7 @@ def capture_pushes() -> Iterator[list[Push]]:
     then_jobs: dict[str, tuple[str, bytes]] = {}  # by batch: it comes with the first members
 
     def send(
-        _: Client,
+        _: Producer,
         queue: str,
         batch: list[bytes],
         delay: float,
@@ -76,7 +77,7 @@ def capture_pushes() -> Iterator[list[Push]]:
             note(*then_jobs.pop(part.id), 0, None, "then")
         return ""
 
-    with mock.patch.object(Client, "_send", send):
+    with mock.patch.object(Producer, "send", send):
         yield pushes
 
 
@@ -101,7 +102,7 @@ def given_statuses(*statuses: Status) -> Iterator[list[tuple[str, str]]]:
         return courses.setdefault(job_id, course)
 
     def status(_: Client, job_id: JobId) -> Status:
-        course = course_of("status", _as_text(job_id))
+        course = course_of("status", id_as_text(job_id))
         return course.pop(0) if course[1:] else course[0]
 
     def wait(_: Client, job_id: str, *__: object) -> Status:
@@ -110,7 +111,7 @@ def given_statuses(*statuses: Status) -> Iterator[list[tuple[str, str]]]:
         return course[0]
 
     def cancel(_: Client, job_id: JobId) -> Cancellation:
-        course = course_of("cancel", _as_text(job_id))
+        course = course_of("cancel", id_as_text(job_id))
         now = course[0]
         if now.ended:
             return answers.get(now.id, "too_late") if now.state == "cancelled" else "too_late"

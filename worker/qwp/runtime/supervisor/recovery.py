@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from qwp import retry
+from qwp import reasons, retry
 from qwp.errors import InvalidJobError
 from qwp.job import Job, decode
 from qwp.runtime import results
@@ -38,16 +38,16 @@ def after_executor_ended(ending: Ending, held: Held, job: Job, now: float) -> Jo
         return results.from_verdict(token, job, verdict, "crash")
 
     if ending.crash:
-        result = blame(f"crashed: its process {ending.crash}")
+        result = blame(reasons.crashed(ending.crash))
         result.event = "crash"
         return result
     if finding and not finding.overdue:
-        return blame(f"its process was killed: {finding.problem}")
+        return blame(reasons.killed(finding.problem))
     if not (finding and slot and (slot.started or ending.isolated)):
         return results.released(held.queue, token, job, started=not slot or slot.started)
     overdue = any(each.token == token for each in finding.overdue)
     if not (overdue and (slot.at_fault or ending.concurrency == 1)):
-        return blame("its process was killed while it was held up")
+        return blame(reasons.KILLED_WHILE_HELD_UP)
     timeout, harmed_others = slot.deadline - slot.since, ending.concurrency > 1
     result = results.timed_out(token, job, timeout, harmed_others, retry_delay, now)
     result.duration = ending.at - slot.since
@@ -58,7 +58,7 @@ def after_worker_lost(
     held: Held, job: Job, cause: str, retry_delay: float, now: float
 ) -> JobResult:
     """`cause` is a DeathCause, perhaps of a later release."""
-    reason = f"its worker died while it ran: {cause}" if cause else ""
+    reason = reasons.worker_died(cause) if cause else ""
     verdict = retry.after_lost_worker(job, held.owner.exclusive, reason, retry_delay, now)
     result = results.from_verdict(held.token, job, verdict, "crash")
     if not verdict.error:

@@ -15,11 +15,11 @@ from django.tasks.exceptions import InvalidTask, InvalidTaskBackend, TaskResultD
 from django.tasks.signals import task_enqueued
 
 from qwp import job as jobs
-from qwp.client import _as_text
 from qwp.contrib.django.tasks import discovery, results
 from qwp.contrib.django.tasks.calls import Call, from_payload, to_payload
 from qwp.contrib.django.tasks.history import History
 from qwp.contrib.django.tasks.options import Options, read_options
+from qwp.producer import id_as_text
 from qwp.records import NewRecords, Record
 
 P = ParamSpec("P")
@@ -73,24 +73,24 @@ class TaskBackend(BaseTaskBackend):
         self.validate_task(task)
         if task.func.__module__ in ("__main__", None):
             raise InvalidTask(f"Workers cannot import {task.name} from a script or a shell.")
-        client, max_attempts, keep_result = self._options
+        producer, max_attempts, keep_result = self._options
         queue, now = task.queue_name, time.time()
         run_after = _timestamp(task.run_after, now)
         delay = max(run_after + _REDIS_CLOCK_STEP - now, 0) if run_after else 0
-        client._check(queue, delay)
+        producer.check(queue, delay)
         payload = to_payload(args, kwargs)
         job_id, data = jobs.new(queue, task.module_path, payload, max_attempts, keep=keep_result)
         after_json = from_payload(jobs.decode(data, queue).payload)
         enqueued_at = int(now * 1000) / 1000  # as exact as Redis's times, so never after them
         call = Call(*after_json, self.alias, enqueued_at, run_after)
         records = NewRecords(task.module_path, str(keep_result), msgspec.json.encode(call).decode())
-        client._send(queue, [data], delay, None, records)
+        producer.send(queue, [data], delay, None, records)
         result = results.build(task, job_id, call, History(), TaskResultStatus.READY)
         task_enqueued.send(type(self), task_result=result)
         return cast("TaskResult[P, R]", result)
 
     def get_result(self, result_id: str) -> "TaskResult[..., Any]":
-        record = self._options.client._store.records.read(_as_text(str(result_id)))
+        record = self._options.producer.store.records.read(id_as_text(str(result_id)))
         if record is None or record.is_batch:
             raise TaskResultDoesNotExist(result_id)
         declared = discovery.find(record.job)

@@ -12,14 +12,14 @@ from django.tasks import Task
 from django.tasks.exceptions import InvalidTaskBackend
 
 from qwp import hooks
-from qwp.client import Client
 from qwp.contrib.django.tasks import discovery
 from qwp.contrib.django.tasks.options import read_options
 from qwp.contrib.django.tasks.runs import TaskRun, finish_for_dead_run
 from qwp.errors import HandlerLoadError
 from qwp.handlers import handler
 from qwp.job import Job
-from qwp.shortcuts import default_client
+from qwp.producer import Producer
+from qwp.shortcuts import default_producer
 
 log = logging.getLogger("qwp")
 
@@ -27,7 +27,9 @@ log = logging.getLogger("qwp")
 def declare_handlers(aliases: list[str]) -> None:
     """`aliases` are those of our backends in TASKS."""
     try:
-        clients = {alias: read_options(alias, settings.TASKS[alias]).client for alias in aliases}
+        producers = {
+            alias: read_options(alias, settings.TASKS[alias]).producer for alias in aliases
+        }
     except InvalidTaskBackend as error:
         raise HandlerLoadError(str(error)) from None
     tasks = discovery.find_all()
@@ -42,7 +44,7 @@ def declare_handlers(aliases: list[str]) -> None:
     for path, task in tasks.items():
         handler(path)(_handler_for(task, alias_for(task)))
     hooks.declared.worker_error.append(on_worker_error)
-    hooks.declared.startup.append(functools.partial(_warn_of_another_redis, clients))
+    hooks.declared.startup.append(functools.partial(_warn_of_another_redis, producers))
 
 
 def _handler_for(task: "Task[..., Any]", alias: str) -> Callable[[Any, Job], Any]:
@@ -71,18 +73,18 @@ def _handler_for(task: "Task[..., Any]", alias: str) -> Callable[[Any, Job], Any
     return run_async_task if inspect.iscoroutinefunction(task.func) else run_task
 
 
-def _warn_of_another_redis(clients: dict[str, Client]) -> None:
+def _warn_of_another_redis(producers: dict[str, Producer]) -> None:
     """The supervisor connects before Django is loaded, so OPTIONS cannot tell it where to."""
 
-    def place(client: Client) -> str:
-        prefix = client._settings.key_prefix
-        return client._store.address + (f" with the key prefix {prefix!r}" if prefix else "")
+    def place(producer: Producer) -> str:
+        prefix = producer.settings.key_prefix
+        return producer.store.address + (f" with the key prefix {prefix!r}" if prefix else "")
 
-    ours = place(default_client())
-    for alias, client in clients.items():
-        if place(client) != ours:
+    ours = place(default_producer())
+    for alias, producer in producers.items():
+        if place(producer) != ours:
             log.warning(
                 "TASKS[%r] enqueues to %s, and this worker reads %s: "
                 "to run those tasks, it needs the same --redis-url and --key-prefix",
-                *(alias, place(client), ours),
+                *(alias, place(producer), ours),
             )

@@ -8,13 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from qwp.errors import JobCrashedError, JobTimeoutError, QueueError
+from qwp import reasons
 from qwp.records import Record, Status
 
 KEPT = 20  # the latest errors, and the latest workers' ids
-# How the worker's reasons begin; see qwp.retry and qwp.runtime.supervisor.recovery.
-_CRASHES = "crashed: ", "its process was killed", "its worker died"
-_TIMEOUT = "timed out after "
 
 
 class Error(NamedTuple):
@@ -31,10 +28,7 @@ class Error(NamedTuple):
 
     @classmethod
     def from_reason(cls, reason: str) -> "Error":
-        if reason.startswith(_TIMEOUT):
-            return cls.without_frames(JobTimeoutError, reason)
-        kind = JobCrashedError if reason.startswith(_CRASHES) else QueueError
-        return cls.without_frames(kind, reason)
+        return cls.without_frames(reasons.error_class(reason), reason)
 
 
 CANCELLED = Error.without_frames(asyncio.CancelledError, "the task was cancelled")

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from django.tasks.exceptions import InvalidTaskBackend
 
-from qwp.client import Client
+from qwp.client import Client, producer_of
 from qwp.config.settings import PRODUCER_DECLARATIONS
 from qwp.errors import QueueError
+from qwp.producer import Producer
 from qwp.records import MAX_KEEP
 from qwp.shortcuts import default_client
 
@@ -20,7 +21,7 @@ _NUMBERS = {"max_attempts": (1, 2**31 - 1), "keep_result": (86400, MAX_KEEP)}
 
 
 class Options(NamedTuple):
-    client: Client
+    producer: Producer
     max_attempts: int
     keep_result: int
 
@@ -32,7 +33,8 @@ def read_options(alias: str, params: Mapping[str, Any]) -> Options:
     try:
         given = _by_name(params.get("OPTIONS") or {})
         numbers = {name: _number(name, given.pop(name, None)) for name in _NUMBERS}
-        return Options(_client(**given) if given else default_client(), **numbers)
+        client = _client(**given) if given else default_client()
+        return Options(producer_of(client), **numbers)
     except (QueueError, ValueError) as error:
         raise InvalidTaskBackend(f"TASKS[{alias!r}]['OPTIONS']: {error}") from None
 

@@ -8,7 +8,6 @@ import logging
 import os
 import socket
 import time
-import traceback
 from typing import Any
 
 from django.dispatch import Signal
@@ -16,7 +15,7 @@ from django.tasks import Task, TaskContext, TaskResult, TaskResultStatus, task_b
 from django.tasks.signals import task_finished, task_started
 from django.utils.json import normalize_json
 
-from qwp import retry
+from qwp import reasons, retry
 from qwp.contrib.django.tasks import results
 from qwp.contrib.django.tasks.backend import call_of
 from qwp.contrib.django.tasks.calls import from_payload
@@ -25,7 +24,7 @@ from qwp.errors import PermanentError, RedisError, Retry, summarize
 from qwp.execution import without_our_frames
 from qwp.job import FollowedJob, Job, encode_result
 from qwp.records import Record, Tracker
-from qwp.shortcuts import default_client
+from qwp.shortcuts import default_producer
 
 log = logging.getLogger("qwp")
 
@@ -54,7 +53,7 @@ class TaskRun:
             # Now, because the run may crash. If it fails, the worker sends the notes soon anyway.
             with contextlib.suppress(RedisError):
                 report = {record.token: [job.id, *self._tracker.as_fields()]}
-                default_client()._store.records.report(report)
+                default_producer().store.records.report(report)
         started = results.build(self._task, job.id, call, self._history, TaskResultStatus.RUNNING)
         if declared.takes_context:
             self.args = [Context(task_result=started, job=job), *self.args]
@@ -84,7 +83,7 @@ class TaskRun:
         verdict = retry.after_error(self._job, error, 0, time.time())
         if verdict.error:  # else it has spent no attempt
             shown = without_our_frames(shown or error)
-            trace = retry._clip("".join(traceback.format_exception(shown)), retry._MAX_TRACEBACK)
+            trace = reasons.traceback_of(shown)
             self._history.add_failure(Error.of(type(shown), trace), verdict.error)
             self._tracker.notes = self._history.encode()
         return verdict.action == "fail"
@@ -102,7 +101,7 @@ class TaskRun:
 
 def finish_for_dead_run(declared: "Task[..., Any]", alias: str, job: Job) -> None:
     """Send `task_finished` for a task whose last attempt has timed out or crashed."""
-    record = default_client()._store.records.read(job.id)
+    record = default_producer().store.records.read(job.id)
     call, history = call_of(record, alias), History.of(record) if record else History()
     call.args, call.kwargs = from_payload(job.payload)
     if not (record and record.status.state == "failed"):  # it may have been requeued already
@@ -116,7 +115,7 @@ def finish_for_dead_run(declared: "Task[..., Any]", alias: str, job: Job) -> Non
 def _read_own_record(job: Job) -> Record | None:
     """From the worker's Redis, which the job came from, whatever OPTIONS says."""
     try:
-        return default_client()._store.records.read(job.id) if type(job) is FollowedJob else None
+        return default_producer().store.records.read(job.id) if type(job) is FollowedJob else None
     except RedisError as error:
         log.warning("cannot read the task's record, so it will start later: %s", error)
         raise Retry(_RETRY_REDIS_AFTER) from None
