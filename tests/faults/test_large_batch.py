@@ -25,7 +25,7 @@ SCRIPTS = {
     "hold": (3, "cancelled"),
 }
 HANDLERS = """
-import asyncio, os, qwp
+import asyncio, os, time, qwp
 
 def note(file, job):
     with open(file, "a") as notes:
@@ -57,6 +57,8 @@ def finish(payload, job):
     batch = job.batch
     return [batch.id, batch.total, batch.succeeded, batch.failed, batch.cancelled, batch.unknown]
 """
+# A `def` that hangs takes its process with it. That is slower, so only the odd seeds have it.
+BLOCKING_HANDLERS = HANDLERS.replace("async def", "def").replace("await asyncio.", "time.")
 # What a queue and its killed workers leave behind, with or without records.
 LASTING = "queue:", "qwp:queues", "qwp:tally:", "qwp:active", "qwp:leases", "qwp:worker"
 
@@ -97,7 +99,8 @@ def test_the_counts_add_up_then_is_queued_once_and_no_key_is_left(
 
     def start():
         flags = "--queues=q", "--concurrency=12", f"--lease={SHORT_LEASE}", "--log-level=error"
-        return start_worker(*flags, f"--redis-url={proxy.url}", handlers=HANDLERS)
+        handlers = BLOCKING_HANDLERS if seed % 2 else HANDLERS
+        return start_worker(*flags, f"--redis-url={proxy.url}", handlers=handlers)
 
     def kill_a_worker():
         workers.pop(chance.randrange(len(workers))).kill()
