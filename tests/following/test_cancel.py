@@ -63,8 +63,9 @@ def test_a_running_def_sees_it_and_ends_as_cancelled(client, harness, work, slot
 
 
 @ONE_OR_MANY_SLOTS
-def test_an_async_def_is_cancelled_once_and_may_clean_up(client, harness, work, slots):
-    job_id = client.push("q", "sleep_async", {"cleanup": 0.8}, keep_result=60)
+@pytest.mark.parametrize("job", ["sleep_async", "sleep_decorated"])
+def test_an_async_def_is_cancelled_once_and_may_clean_up(client, harness, work, slots, job):
+    job_id = client.push("q", job, {"cleanup": 0.8}, keep_result=60)
     after = client.push("q", "echo", delay_seconds=0.1, keep_result=60)
     work(slots)
     harness.wait_for_runs(1)

@@ -83,6 +83,11 @@ async def sleep_async(payload, job):
         Path("cleaned up").touch()
 
 
+@qwp.handler("sleep_decorated")
+def sleep_decorated(payload, job):
+    return sleep_async(payload, job)
+
+
 @qwp.handler("hold_async")
 async def hold_async(payload, job):
     record_run(job)

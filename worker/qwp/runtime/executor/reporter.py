@@ -1,6 +1,7 @@
 """An executor's thread that sends its jobs' progress to their records, and hears of cancels."""
 
 import contextlib
+import inspect
 import itertools
 import threading
 import time
@@ -66,5 +67,6 @@ class Reporter:
                 runs[token][1].tracker.cancelled = True
             self._sent |= {token: report[1:] for token, report in reports.items() if report[1:]}
         for run, job in runs.values():
-            if job.tracker.cancelled and run.handler.is_async:
+            # Behind a plain decorator, an `async def` looks like a `def` that returns a coroutine.
+            if job.tracker.cancelled and (run.handler.is_async or inspect.isawaitable(run.value)):
                 self._runner.interrupt(run, job.tracker)
