@@ -36,6 +36,7 @@ VALUES = {
     "too large": lambda: "x" * (2**20 - 1),
     "object": Unprintable,
     "nan": lambda: [float("nan")],
+    "raw": lambda: {"page": msgspec.Raw(b"<html>")},
     "deep": lambda: nested(300),
     "very deep": lambda: nested(100_000),
     "surrogate": lambda: "\ud800",

@@ -326,6 +326,7 @@ def encode_result(value: Any) -> bytes:
         elif b"null" in data and not _finite(msgspec.to_builtins(plain)):
             problem = "it holds NaN or Infinity, which JSON cannot carry"
         else:
+            _decode(data)  # a msgspec.Raw may hold anything, and `status` must be able to read it
             return data
     except BaseException as error:  # a model's own code may raise anything, and the job is done
         reason = summarize(error)[:500].encode(errors="backslashreplace").decode()
