@@ -92,6 +92,18 @@ def test_its_neighbours_go_on(client, harness, work):
     assert len(harness.runs()) == 3
 
 
+def test_jobs_that_compute_take_shorter_turns_while_it_asks_for_cancels(client, work):
+    busy = client.push_batch("q", "compute", [{}] * 8)
+    witness = client.push("q", "compute_until_turns_shorten", keep_result=60)
+    work("--concurrency=9")
+    assert client.wait(witness).state == "succeeded"
+
+    client.cancel(busy)
+
+    assert client.wait(busy).cancelled == 8
+    wait_until(lambda: client.wait(client.push("q", "turn", keep_result=60)).result == 0.005)
+
+
 def test_a_thread_that_a_cancelled_job_leaves_behind_ends_with_its_executor(client, harness, work):
     job_id = client.push("q", "hold_async", keep_result=60)
     worker = work()

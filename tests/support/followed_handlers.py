@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import sys
 import time
 from pathlib import Path
 
@@ -72,6 +73,23 @@ def until_cancelled(payload, job):
     while not job.cancelled:
         time.sleep(0.01)
     return "half of it"
+
+
+@qwp.handler("compute_until_turns_shorten")
+def compute_until_turns_shorten(payload, job):
+    while sys.getswitchinterval() > 0.001:
+        pass
+
+
+@qwp.handler("compute")
+def compute(payload, job):
+    while not job.cancelled:
+        pass
+
+
+@qwp.handler("turn")
+def turn(payload, job):
+    return sys.getswitchinterval()
 
 
 @qwp.handler("sleep_async")

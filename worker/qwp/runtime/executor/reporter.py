@@ -2,9 +2,10 @@
 
 import contextlib
 import inspect
-import itertools
+import sys
 import threading
 import time
+from collections.abc import Iterator
 
 from qwp.errors import RedisError
 from qwp.job import FollowedJob
@@ -14,7 +15,9 @@ from qwp.runtime.throttled_log import warn_throttled
 from qwp.store import Store
 
 _TICK = 0.25  # progress is sent this often at most, so a shorter job costs Redis no call
-_TICKS_A_CHECK = 3  # with that, a job hears of a cancel within a second
+_CHECK_EVERY = 0.7  # with that, a job hears of a cancel within a second
+_LATE = 0.02  # a tick that overruns by so much has waited for the GIL
+_SHORT_TURN = 0.0002
 _JOBS_A_CALL = 250
 
 
@@ -41,14 +44,20 @@ class Reporter:
             self._runs.pop(run.token, None)
 
     def _run(self) -> None:
-        for tick in itertools.count(1):
+        check_at = 0.0
+        while True:
             self._any_added.clear()
             if not self._runs:
                 self._any_added.wait()
             self._any_added.set()  # so that `add` need not take its lock
+            due = time.monotonic() + _TICK
             time.sleep(_TICK)
+            now = time.monotonic()
+            if ask_about_all := now >= check_at:
+                check_at = now + _CHECK_EVERY
             try:
-                self._report(ask_about_all=tick % _TICKS_A_CHECK == 0)
+                with _short_turns() if now > due + _LATE else contextlib.nullcontext():
+                    self._report(ask_about_all)
             except RedisError as error:
                 warn_throttled("cannot report progress, or hear of cancels", error)
 
@@ -70,3 +79,18 @@ class Reporter:
             # Behind a plain decorator, an `async def` looks like a `def` that returns a coroutine.
             if job.tracker.cancelled and (run.handler.is_async or inspect.isawaitable(run.value)):
                 self._runner.interrupt(run, job.tracker)
+
+
+@contextlib.contextmanager
+def _short_turns() -> Iterator[None]:
+    """Make threads pass the GIL on sooner.
+
+    A call to Redis gives up the GIL several times. Behind 32 jobs that compute for 5 ms a turn, it
+    would take seconds.
+    """
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, _SHORT_TURN))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
