@@ -92,6 +92,18 @@ def test_the_keeper_audits_a_queue_that_has_no_work_for_it(client, harness, work
     assert client.wait(job_id).state == "unknown"
 
 
+def test_the_keeper_audits_the_queue_that_it_forwards_to(client, harness, work):
+    batch_id = client.push_batch("q", "only in PHP", [{}], then=("after", "finish"))
+    assert work("--burst", "--forward-unknown-to=php").wait() == 0
+    harness.redis.rpop("queue:php:pending")
+    make_audit_due(harness.redis, "php")
+
+    work("--forward-unknown-to=php")
+
+    assert client.wait(batch_id).unknown == 1
+    assert harness.redis.ttl(f"qwp:job:{batch_id}-0") > 0
+
+
 def test_a_job_that_php_has_held_for_an_hour_is_given_up(client, harness, audit):
     job_id = client.push("q", "ok", keep_result=60)
     harness.redis.rpoplpush("queue:q:pending", "queue:q:processing")

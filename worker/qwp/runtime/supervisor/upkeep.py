@@ -19,6 +19,7 @@ log = logging.getLogger("qwp")
 _PROMOTE_EVERY_MS = 500
 _NEW_QUEUES_EVERY = 10.0  # a queue that has just been discovered is due its first requeue cycle
 _NOT_KEEPER_PAUSE = 1.0
+_TRY_TARGET_EVERY = 10.0
 _QUEUES_A_CALL = 250
 # A sweep of every queue takes this long at most. With a change of keeper, a job that nobody has
 # told us of still starts within 10 s.
@@ -40,6 +41,7 @@ class Upkeep:
         self._first_cycle_done = not settings.auto_retry_failed
         self._check_all_at, self._many_queues = 0.0, False
         self._due_at: dict[str, float] = {}  # queue -> when its next job is due, if that is soon
+        self._try_target_at = 0.0
         self._unswept: list[str] = []
         self._sweep_pause, self._has_swept = 0.0, False  # the first sweep does not pause
 
@@ -48,6 +50,7 @@ class Upkeep:
         if not self._is_keeper():
             return _NOT_KEEPER_PAUSE
         now = time.monotonic()
+        self._audit_forwarded(now)
         due = [queue for queue, due_at in self._due_at.items() if due_at <= now]
         for queue in due:
             del self._due_at[queue]
@@ -66,6 +69,13 @@ class Upkeep:
                 active = self._store.queues.active()
                 self._promote_in_batches([queue for queue in active if queue not in first])
         return max(min([self._check_all_at, *self._due_at.values()]) - time.monotonic(), 0)
+
+    def _audit_forwarded(self, now: float) -> None:
+        """A forwarded job takes its record along, to a queue that only PHP may serve."""
+        target = self._settings.forward_unknown_to
+        if target and self._settings.queues and now >= self._try_target_at:
+            self._try_target_at = now + _TRY_TARGET_EVERY
+            self._audit([target])
 
     def _promote_in_batches(self, queues: list[str]) -> None:
         for start in range(0, len(queues), _QUEUES_A_CALL):
