@@ -104,6 +104,14 @@ def test_the_keeper_audits_the_queue_that_it_forwards_to(client, harness, work):
     assert harness.redis.ttl(f"qwp:job:{batch_id}-0") > 0
 
 
+def test_the_audit_of_a_job_that_is_run_early_does_not_wait_for_its_delay(client, harness, qwp_cli):
+    job_id = client.push("q", "ok", delay_seconds=86400, keep_result=60)
+
+    assert qwp_cli("delayed", "run", "q", "--yes").returncode == 0
+
+    assert harness.redis.zscore("qwp:open:q", job_id) / 1000 <= harness.now() + 20
+
+
 def test_a_job_that_php_has_held_for_an_hour_is_given_up(client, harness, audit):
     job_id = client.push("q", "ok", keep_result=60)
     harness.redis.rpoplpush("queue:q:pending", "queue:q:processing")

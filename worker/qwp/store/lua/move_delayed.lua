@@ -11,10 +11,13 @@
 --   bodies: the jobs
 -- Result: JSON: [how many jobs were moved, and then the index, from 0, of each that was not]
 
-local delayed_key = import('keys')
+local delayed_key, open_key = import('keys')
+local now = import('clock')
 local end_jobs = import('endings')
+local identify = import('followed')
 local APPEND = import('lists')
 local once = import('receipts')
+local AUDIT_AFTER_MS = import('records')
 local request = import('request')
 local free_unique_key = import('unique')
 local enqueue, due_since = import('waiting')
@@ -26,6 +29,9 @@ local function move(job)
   if not score then return false end
   if request.action == 'run' then
     enqueue(queue, job, APPEND, due_since(tonumber(score) * 1000))
+    -- Its audit was to wait for the delay, and PHP may take it now.
+    local id = string.find(job, 'keep_result"', 1, true) and identify(job)
+    if id then redis.pcall('ZADD', open_key(queue), 'XX', now + AUDIT_AFTER_MS, id) end
   else
     end_jobs(queue, 'deleted', {job})
     free_unique_key(queue, job)
