@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import qwp
+from qwp.store.connection import RedisConnection
 from tests.support.command_log import CommandLog, blocked_ports
 from tests.support.harness import entry
 from tests.support.records import record_keys
@@ -58,6 +59,19 @@ def test_a_cancel_wakes_it(client, harness, threads):
     client.cancel(job_id)
 
     assert waiter.result(60).state == "cancelled"
+
+
+def test_it_does_not_miss_an_ending_while_it_connects(client, harness, threads, monkeypatch):
+    job_id = client.push("q", "ok", keep_result=600)
+
+    def connect_slowly(*arguments):
+        client.cancel(job_id)
+        wait_until(lambda: not harness.redis.exists(f"qwp:ended:{job_id}"))
+        return RedisConnection(*arguments)
+
+    monkeypatch.setattr("qwp.store.records.RedisConnection", connect_slowly)
+
+    assert threads.submit(client.wait, job_id, 90).result(60).state == "cancelled"
 
 
 @pytest.mark.parametrize("timeout", [0, -1, 0.0001, 0.2])

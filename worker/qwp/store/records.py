@@ -16,6 +16,7 @@ _READ_BATCH = 250
 # A waiter reads the record again after so long, in case its connection or its stream was lost.
 _LONGEST_BLOCK = 20.0
 _RETRY_REDIS_AFTER = 0.25
+_NOT_ENDED = None, b"pending", b"running"
 
 
 class Records:
@@ -81,4 +82,7 @@ class Records:
         # A connection of its own, since the shared ones would take so long a silence for a fault.
         timeout = block_ms / 1000 + self._redis.address.timeout
         with contextlib.closing(RedisConnection(self._redis.settings, timeout)) as redis:
+            # An ending leaves its stream for a second only, and connecting may take longer.
+            if redis.call("HGET", redis.key("record", record_id), "state") not in _NOT_ENDED:
+                return
             redis.block("XREAD", "BLOCK", block_ms, "STREAMS", redis.key("ended", record_id), 0)
