@@ -59,9 +59,16 @@ def run_early_and_delete(client, settings):
             assert outcome.done == 1
 
 
+def follow_a_batch(client):
+    then = "followed", "succeed"
+    batch_id = client.push_batch("followed", "succeed", [{}] * 2, delay_seconds=0.2, then=then)
+    assert client.wait(f"{batch_id}-then").state == "succeeded"
+    assert client.cancel(batch_id) == "too_late"
+
+
 @pytest.fixture
 def run_jobs_every_way(connect):
-    """Take jobs down every path: run, delay, retry, fail, requeue, exhaust, delete.
+    """Take jobs down every path: run, delay, retry, fail, requeue, exhaust, follow, delete.
 
     Returns the worker's log.
     """
@@ -77,6 +84,7 @@ def run_jobs_every_way(connect):
         client.push("q", "fail", max_attempts=2)
         wait_until(lambda: client.exhausted_total("q") and client.processed_total("q") == 2)
         assert (client.failed_total("q"), client.exhausted_total("q")) == (2, 1)
+        follow_a_batch(client)
         assert worker.stop() == 0
         assert "cannot " not in worker.log
         run_early_and_delete(client, settings)
