@@ -171,6 +171,17 @@ def test_an_unreadable_job_fails_in_its_record(client, work, lpush):
     assert 'no "job" field' in status.error
 
 
+def test_a_bare_push_that_is_too_large_fails_in_its_record(client, harness, work, lpush):
+    lpush(entry("a", payload=["x" * 2**24], keep_result=60))
+    work()
+
+    status = client.wait("a")
+
+    assert status.state == "failed"
+    assert "over the limit" in status.error
+    assert harness.redis.ttl("qwp:job:a") > 0
+
+
 def test_an_id_that_is_used_again_starts_afresh(client, harness, work, lpush):
     lpush(entry("a", "echo", payload=[1], keep_result=60))
     work()

@@ -18,6 +18,11 @@ local function fail_oversized(queue, token, job, max_bytes, reply)
     id = redis.sha1hex(token), queue = queue, job = '', unreadable = true, raw = job,
     last_error = reason, failed_at = math.floor(now / 1000),
   })
+  -- A bare push gets its record when it starts, which this one never does.
+  if string.find(job, 'keep_result"', 1, true) then
+    local ensure_record = import('record_moves')
+    pcall(ensure_record, queue, job, 0, false)
+  end
   local ok, failure = pcall(settle, {}, false, {queue, token, 'fail', body, 0, '', reason})
   if ok then return add(reply, 'oversized', {queue, reason}) end
   reply.problems[queue] = describe_problem(queue, failure)
