@@ -58,6 +58,25 @@ def test_tasks_are_found_wherever_the_project_declares_them(project, work, clien
     assert not (worker.log_file.parent / "imported").exists()
 
 
+def test_a_task_needs_no_init_file_and_no_particular_spelling(project, work, client, tmp_path):
+    body = "def run(): return __name__\n"
+    files = {
+        "blog/management/commands/nightly.py": TASK,
+        "blog/alias.py": f"from django.tasks import task as background\n@background\n{body}",
+        "blog/typed.py": f"from django.tasks import Task, task\n{body}later: Task = task(run)",
+        "blog/media/upload.py": TRAP + TASK,
+    }
+    env = project(files)
+    (tmp_path / "blog/management/up").symlink_to("..")
+    modules = ["blog.management.commands.nightly", "blog.alias", "blog.typed"]
+    ids = [client.push("default", f"{module}.run", keep_result=60) for module in modules]
+
+    work(env=env)
+
+    assert [client.status(job_id).result for job_id in ids] == modules
+    assert not (tmp_path / "imported").exists()
+
+
 def test_a_subclass_of_the_backend_works_too(project, work, client):
     subclass = "from qwp.contrib.django import TaskBackend\nclass Ours(TaskBackend): pass"
     job_id = client.push("default", "blog.tasks.run", keep_result=60)
@@ -99,12 +118,15 @@ def test_a_job_can_call_nothing_but_a_declared_task(work, client, tmp_path):
 def test_any_producer_can_push_a_task(work, client, redis_server):
     from_php = {"id": "php", "job": "shop.tasks.with_context", "payload": {"word": "tea"}}
     redis_server.client.lpush("queue:default:pending", json.dumps(from_php))
+    empty = {"id": "empty", "job": "shop.tasks.echo", "payload": [], "keep_result": 60}
+    redis_server.client.lpush("queue:default:pending", json.dumps(empty))
     followed = client.push("default", "shop.tasks.echo", {"*args": [1], "a": 2}, keep_result=60)
     malformed = client.push("default", "shop.tasks.echo", {"*args": 1}, keep_result=60)
 
     work()
 
-    assert client.processed_total("default") == 2
+    assert client.processed_total("default") == 3
+    assert tasks.echo.get_result("empty").return_value == [[], {}]
     assert tasks.echo.get_result(followed).return_value == [[1], {"a": 2}]
     [error] = tasks.echo.get_result(malformed).errors
     assert "an object of keyword arguments" in error.traceback

@@ -20,8 +20,9 @@ from qwp.errors import summarize
 log = logging.getLogger("qwp")
 
 _USES_TASKS = re.compile(rb"django\.tasks|from django import .*\btasks\b")
-_DECLARES_A_TASK = re.compile(rb"^(@|\w+ *= *)(\w+\.)*task\b", re.MULTILINE)
+_ALIAS = re.compile(rb"\btask +as +(\w+)")
 _NEVER_IMPORTED = re.compile(r"tests?|test_.*|.*_tests?|conftest|migrations|__main__")
+_NOT_SOURCE = "__pycache__", "locale", "media", "node_modules", "static", "templates"
 
 _tasks: dict[str, "Task[..., Any]"] = {}  # by module_path
 _searched = False
@@ -71,10 +72,16 @@ def _modules_with_tasks() -> Iterator[str]:
     for name, file in _source_files():
         names.setdefault(file.resolve(), name)  # if it has two names, its app knows the right one
     for file, name in sorted(names.items()):
-        if name not in sys.modules:
-            source = file.read_bytes()
-            if _USES_TASKS.search(source) and _DECLARES_A_TASK.search(source):
-                yield name
+        if name not in sys.modules and _declares_a_task(file.read_bytes()):
+            yield name
+
+
+def _declares_a_task(source: bytes) -> bool:
+    """At its top level, by `@task` or `name = task(...)`, under whatever name it imports that."""
+    if not _USES_TASKS.search(source):
+        return False
+    names = b"|".join([b"task", *_ALIAS.findall(source)])
+    return bool(re.search(rb"(?m)^(@|\w+ *(:[^=\n]+)?= *)(\w+\.)*(%b)\b" % names, source))
 
 
 def _source_files() -> Iterator[tuple[str, Path]]:
@@ -100,12 +107,24 @@ def _files_of_package(package: str, folder: Path) -> Iterator[tuple[str, Path]]:
     for entry in folder.glob("*"):
         if entry.suffix == ".py" and _may_import(entry.stem) and entry.is_file():
             yield f"{package}.{entry.stem}".removesuffix(".__init__"), entry
-        elif _is_package(entry):
+        elif (_is_package(entry) or _is_namespace(entry)) and not _links_back(entry):
             yield from _files_of_package(f"{package}.{entry.name}", entry)
 
 
 def _is_package(entry: Path) -> bool:
     return _may_import(entry.name) and any(entry.glob("__init__.py"))  # False if it is unreadable
+
+
+def _is_namespace(entry: Path) -> bool:
+    """Python needs no __init__.py, and management/commands seldom has one."""
+    return _may_import(entry.name) and entry.name not in _NOT_SOURCE and entry.is_dir()
+
+
+def _links_back(folder: Path) -> bool:
+    """Whether it is a link to a folder that it is in, which would lead round in a circle."""
+    return folder.is_symlink() and any(
+        above.resolve().is_relative_to(folder.resolve()) for above in folder.parents
+    )
 
 
 def _may_import(name: str) -> bool:
