@@ -178,3 +178,10 @@ def test_statuses_are_given_only_inside_the_block(client):
     with given_statuses():
         assert client.cancel(job_id) == "unknown"
     assert client.status(job_id).state == "pending"
+
+
+def test_a_job_that_the_test_never_cancels_has_no_task_spinning_beside_it():
+    async def count_tasks(payload):
+        return len(asyncio.all_tasks())
+
+    assert run_handler(count_tasks, progress=[]) == run_handler(count_tasks)

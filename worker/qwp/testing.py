@@ -136,12 +136,13 @@ class _TestJob(jobs.FollowedJob, frozen=True):
     """A followed job, with the test in the place of its record."""
 
     reported: list[tuple[float, str]]
-    is_cancelled: Callable[[], object]
+    is_cancelled: Callable[[], object] | None  # None if the test never cancels it
     is_stopping: bool
 
     def listen(self) -> bool:
         """Hear of a cancel, as a worker does before the handler looks."""
-        self.tracker.cancelled = self.tracker.cancelled or bool(self.is_cancelled())
+        if self.is_cancelled and not self.tracker.cancelled:
+            self.tracker.cancelled = bool(self.is_cancelled())
         return self.tracker.cancelled
 
     @property
@@ -190,11 +191,11 @@ class _Loop:
         asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     def run_for(self, execution: Execution, coroutine: Coroutine[Any, Any, None]) -> None:
-        returned = execution.value
+        returned, job = execution.value, execution.job
         if asyncio.isfuture(returned) and returned.get_loop() is not self._loop:
             coroutine.close()  # it is for the test to await, on its own loop
-        elif isinstance(execution.job, _TestJob) and execution.handler.is_async:
-            self.run(_until_cancelled(execution.job, coroutine))
+        elif isinstance(job, _TestJob) and job.is_cancelled and execution.handler.is_async:
+            self.run(_until_cancelled(job, coroutine))
         else:
             self.run(coroutine)
 
@@ -283,7 +284,7 @@ def run_handler(
     more = {"batch": {name: getattr(batch, name) for name in _BATCH_FIELDS}} if batch else {}
     running = decoded = jobs.decode(jobs.rewrite(data, attempts=attempts, **more), queue)
     if cancelled or progress is not None:
-        condition = cancelled if callable(cancelled) else lambda: cancelled
+        condition = cancelled if callable(cancelled) else (lambda: True) if cancelled else None
         following = Tracker(), [] if progress is None else progress, condition, stopping
         running = _TestJob(*astuple(decoded), *following)  # type: ignore[call-arg]
     elif stopping:
