@@ -38,7 +38,7 @@ function queue_status(Redis $redis, string $id): array
     if ($record === false) {
         throw new RuntimeException("cannot read job $id: {$redis->getLastError()}");
     }
-    $status = ['state' => $record['state'] ?? 'unknown'];
+    $status = ['state' => $record['state'] ?? 'unknown', 'error' => $record['error'] ?? null];
     if (isset($record['total'])) {
         foreach (['total', 'succeeded', 'failed', 'cancelled', 'unknown'] as $count) {
             $status[$count] = (int) ($record[$count] ?? 0);
@@ -49,7 +49,6 @@ function queue_status(Redis $redis, string $id): array
         'progress' => (float) ($record['progress'] ?? 0),
         'message' => $record['message'] ?? '',
         'result' => json_decode($record['result'] ?? 'null', true, flags: JSON_THROW_ON_ERROR),
-        'error' => $record['error'] ?? null,
         'attempts' => (int) ($record['attempts'] ?? 0),
     ];
 }

@@ -74,4 +74,4 @@ def test_php_reads_a_batchs_counts(status, start_worker, client):
     client.cancel(f"{batch}-3")
     assert start_worker("--burst", "--queues=q", handlers=HANDLERS).wait() == 0
     counts = {"total": 4, "succeeded": 2, "failed": 1, "cancelled": 1, "unknown": 0}
-    assert status(batch) == {"state": "failed", **counts}
+    assert status(batch) == {"state": "failed", "error": None, **counts}
