@@ -8,6 +8,7 @@ from qwp.admin import record_text, records
 from qwp.protocol import WorkerInfo, WorkerState
 from tests.support.imports import QUEUE
 from tests.support.php_jobs import entry, fill
+from tests.support.records import make_audit_due
 
 STEERING = "\x1b[2J\x07\u202e"
 
@@ -186,6 +187,46 @@ def test_cancel_fails_when_it_is_too_late_or_there_is_no_record(qwp_cli, imports
         assert "qwp pending delete QUEUE --id ID" in unknown.stderr
         assert "\x1b" not in unknown.stderr
     assert [qwp_cli("cancel", text).returncode for text in (" ", '""')] == [2, 2]
+
+
+def test_a_job_that_left_unreported_is_unknown_and_says_why(qwp_cli, imports, redis_server):
+    batch = imports.push_batch([{}], then_queue="reports")
+    redis_server.client.rpop(f"queue:{QUEUE}:pending")
+
+    text = qwp_cli("job", f"{batch}-0").stdout
+
+    assert text.startswith(f"{batch}-0 is unknown in imports\n") and "an older worker" in text
+    assert "has already ended" in qwp_cli("cancel", f"{batch}-0").stderr
+    counts = shown(qwp_cli, batch)["record"]["batch"]
+    assert (counts["unknown"], counts["unsuccessful"][0]["state"]) == (1, "unknown")
+
+
+def test_a_batch_says_that_it_waits_for_a_broken_then_queue(qwp_cli, imports, redis_server, store):
+    redis_server.client.set("queue:reports:pending", "not a list")
+    imports.start_worker()
+    batch = imports.wait_for(imports.push_batch([{}], then_queue="reports"), succeeded=1)
+
+    assert "had all ended" in qwp_cli("cancel", batch).stdout
+    text = qwp_cli("job", batch).stdout
+    assert "Its jobs have all ended, but its `then` job waits for the queue reports" in text
+    assert "finish will be queued in reports once that queue is mended" in text
+
+    redis_server.client.delete("queue:reports:pending")
+    make_audit_due(redis_server.client, QUEUE)
+    list(store.audit(QUEUE))
+    imports.wait_for(batch, state="succeeded")
+    text = qwp_cli("job", batch).stdout
+    assert f"{batch}-then is pending in reports" in text and "mended" not in text
+
+
+@pytest.mark.parametrize("command", ["job", "cancel"])
+def test_a_then_job_that_is_not_queued_yet_is_explained(qwp_cli, imports, command):
+    batch = imports.push_batch([{}])
+
+    done = qwp_cli(command, f"{batch}-then")
+
+    assert done.returncode == 1 and "keep_result" not in done.stderr
+    assert f"not queued yet: batch {batch} has not ended" in done.stderr
 
 
 def test_cancel_warns_of_a_worker_that_would_not_heed_it(qwp_cli, imports, store):

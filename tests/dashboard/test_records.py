@@ -125,6 +125,32 @@ def test_a_batch_is_followed_and_cancelled(page, url, imports):
     expect(page.get_by_role("heading", level=1)).to_have_text("Batch of chunk")
 
 
+def test_a_member_that_left_unreported_is_unknown(page, url, imports, redis_server):
+    batch = imports.push_batch([{}], then_queue="reports")
+    redis_server.client.rpop(f"queue:{QUEUE}:pending")
+
+    page.goto(f"{url}record?id={batch}")
+    state(page).to_have_text("failed")
+    page.get_by_role("link", name=f"{batch}-0").click()
+
+    state(page).to_have_text("unknown")
+    expect(page.get_by_role("main")).to_contain_text("as when PHP or an older worker takes a job")
+    expect(button(page, "Cancel job")).to_have_count(0)
+
+
+def test_a_batch_says_that_it_waits_for_a_broken_then_queue(page, url, imports, redis_server):
+    redis_server.client.set("queue:reports:pending", "not a list")
+    imports.start_worker()
+    batch = imports.wait_for(imports.push_batch([{}], then_queue="reports"), succeeded=1)
+
+    page.goto(f"{url}record?id={batch}-then")
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("Batch of chunk")
+    expect(page.locator("[data-key=explanation]")).to_contain_text("waits for the queue reports")
+    expect(page.locator("[data-key=then]")).to_contain_text("once that queue is mended")
+    expect(button(page, "Cancel batch")).to_have_count(0)
+
+
 def test_users_text_stays_text_and_within_the_page(page, url, imports):
     imports.start_worker()
     large = imports.ended(result=[MARKUP, "x" * (2**20 - 100)])

@@ -34,8 +34,8 @@ class Imports:
     def push(self, job="chunk", delay_seconds=0, **payload):
         return self._client.push(QUEUE, job, payload, 1, delay_seconds, keep_result=3600)
 
-    def push_batch(self, payloads):
-        return self._client.push_batch(QUEUE, "chunk", payloads, 1, then=(QUEUE, "finish", {}))
+    def push_batch(self, payloads, then_queue=QUEUE):
+        return self._client.push_batch(QUEUE, "chunk", payloads, 1, then=(then_queue, "finish", {}))
 
     def wait_for(self, job_id, **fields):
         def reached():

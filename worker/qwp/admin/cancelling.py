@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from qwp.admin import records
+from qwp.admin import record_text, records
 from qwp.admin.display import clip, counted
 from qwp.protocol import Snapshot
 from qwp.records import Record
@@ -22,6 +22,9 @@ class Cancellation(NamedTuple):
 
 
 def cancel(store: Store, text: str) -> Cancellation:
+    if batch := records.batch_holding(store, text):
+        message = f"{record_text.not_queued_yet(batch)} Nothing was cancelled."
+        return Cancellation(text, "unknown", message, queue=batch.queue)
     if not (before := records.find(store, text)):
         return _no_record(text)
     # Read before the cancel, so that an error here cannot hide that it was done.
@@ -46,7 +49,7 @@ def _name(record: Record) -> str:
 
 def _too_late(before: Record) -> str:
     state = before.status.state
-    how = state if state in ("succeeded", "failed") else "ended"
+    how = {"succeeded": state, "failed": state, "cancelled": "been cancelled"}.get(state, "ended")
     return f"Too late: {_name(before)} has already {how}."
 
 
@@ -54,11 +57,14 @@ def _accepted(before: Record, outcome: str) -> str:
     name = _name(before)
     if before.status.state == "cancelled":
         return f"The {name} was already cancelled."
+    if record_text.is_held_up(before):
+        return f"The jobs of {name} had all ended. Its `then` job will still be queued."
     if before.is_batch:
         running = (
             "none was running" if outcome == "waiting" else "its running ones are told to stop"
         )
-        return f"Cancelled {name}. Its waiting jobs will never start, and {running}."
+        then = " Its `then` job is queued all the same." if before.then else ""
+        return f"Cancelled {name}. Its waiting jobs will never start, and {running}.{then}"
     if outcome == "waiting":
         return f"Cancelled {name}, which was waiting. It will never start."
     return f"Told {name}, which is running, to stop. A handler that does not check runs to its end."

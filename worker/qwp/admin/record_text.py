@@ -61,9 +61,25 @@ def result(status: Status, length: int, lines: int) -> tuple[str, bool]:
     return indented if len(indented) <= length and indented.count("\n") < lines else text, True
 
 
+def is_held_up(record: Record) -> bool:
+    """Whether it is a batch that cannot queue its `then` job. Only such a batch has a message."""
+    return record.is_batch and bool(record.status.message)
+
+
+def when_then_is_queued(batch: Record) -> str:
+    return "once that queue is mended" if is_held_up(batch) else "once they have all ended"
+
+
+def not_queued_yet(batch: Record) -> str:
+    """For someone who asks for its `then` job."""
+    return f"The `then` job is not queued yet: batch {batch.status.id} has not ended."
+
+
 def explanation(record: Record) -> str:
     """What its state means, where the word alone does not say."""
     shown = state(record)
+    if is_held_up(record):
+        return f"Its jobs have all ended, but {clip(record.status.message, 500)}."
     if shown == "cancelling" and record.is_batch:
         return "No more of its jobs will start. It ends when the running ones have stopped."
     if shown == "cancelling":

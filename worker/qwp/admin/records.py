@@ -53,6 +53,13 @@ def then_job(store: Store, batch: Record) -> Record | None:
     return store.records.read_many([f"{batch.status.id}-then"])[0] if batch.status.ended else None
 
 
+def batch_holding(store: Store, text: str) -> Record | None:
+    """The batch whose `then` job will have this id, if that is yet to be queued."""
+    batch_id, _, suffix = text.lower().rpartition("-")
+    batch = find(store, batch_id) if suffix == "then" else None
+    return batch if batch and batch.then and not batch.status.ended else None
+
+
 class Unsuccessful(NamedTuple):
     """Some of a batch's members that ended without succeeding. Cancelled ones come last."""
 

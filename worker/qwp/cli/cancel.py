@@ -35,7 +35,7 @@ def cancel(settings: Settings, job_id: str, as_json: bool) -> None:
     if as_json:
         say_json({"id": done.id, "outcome": done.outcome})
     if not done.accepted:
-        advice = f" {_WITHOUT_A_RECORD}" if done.outcome == "unknown" else ""
+        advice = f" {_WITHOUT_A_RECORD}" if done.queue is None else ""
         raise QueueError(printable(done.message + advice))
     if not as_json:
         say(done.message)

@@ -40,8 +40,9 @@ def job(settings: Settings, job_id: str, queues: tuple[str, ...], as_json: bool)
     store = Store(settings)
     for queue in queues:
         look_up(store, queue)
+    batch = records.batch_holding(store, job_id)
     record = records.find(store, job_id)
-    found, more = _search(store, job_id, queues, record)
+    found, more = ([], False) if batch else _search(store, job_id, queues, record)
     if record and _is_in(record, queues) and not any(each.match == "id" for each in found):
         found, more = [], False  # a whole id beats those that start with it
     if found:
@@ -51,6 +52,8 @@ def job(settings: Settings, job_id: str, queues: tuple[str, ...], as_json: bool)
     else:
         if as_json:
             say_json_list([])
+        if batch:
+            raise QueueError(record_text.not_queued_yet(batch))
         message = f"no job has an id that starts with {clip(job_id, 100)!r}"
         raise QueueError(printable(f"{message}; {_AFTER_SUCCESS}"))
     if more:

@@ -26,7 +26,7 @@ def say_record(store: Store, record: Record) -> None:
         "job": clip(record.job, 200),
         "batch": record.batch_id,
         "progress": record_text.percent(status.progress),
-        "message": clip(status.message, _TEXT_LENGTH),
+        "message": not record.is_batch and clip(status.message, _TEXT_LENGTH),
         **(_batch_fields(store, record) if record.is_batch else {"attempts": str(status.attempts)}),
         "pushed": record.pushed_at and timestamp(record.pushed_at),
         "started": record.started_at and timestamp(record.started_at),
@@ -50,7 +50,8 @@ def _batch_fields(store: Store, batch: Record) -> dict[str, str]:
         fields["then"] = f"{name} {record_text.predicate(then)} in {then.queue}"
     elif batch.then and not batch.status.ended:
         queue, name = batch.then
-        fields["then"] = f"{clip(name, 200)} will be queued in {queue} once they have all ended"
+        when = record_text.when_then_is_queued(batch)
+        fields["then"] = f"{clip(name, 200)} will be queued in {queue} {when}"
     return fields
 
 

@@ -19,7 +19,10 @@ _RESULT_LINES = 5000
 @blueprint.get("/record")
 def page() -> str | tuple[str, int]:
     site, job_id = current_site(), unwrapped(request.args["id"])
-    if not (record := records.find(site.store, job_id)):
+    # A `then` job that is yet to be queued is shown on its batch's page.
+    if not (
+        record := records.find(site.store, job_id) or records.batch_holding(site.store, job_id)
+    ):
         return render_template("record_gone.html", job_id=job_id), 404
     snapshot = site.store.snapshot([record.queue])
     shared = {"record": record, "now": snapshot.now, "view": snapshot.queues[record.queue]}
