@@ -43,6 +43,7 @@ end
 --   fields: a job's, decoded
 -- Result: the attempts that it has spent, as text
 local function spent_by(fields)
+  if fields.attempts == 0 then return '0' end
   return string.match(tostring(fields.attempts), '^%d%d?%d?%d?%d?%d?$') or '0'
 end
 
@@ -94,7 +95,7 @@ local function start_record(queue, token, job, default)
   local attempts = record.attempts or '1'
   -- It says running already if an older worker has recovered the job.
   if record.attempts and record.state == 'pending' then
-    attempts = string.format('%d', attempts + 1)
+    attempts = attempts == '0' and '1' or string.format('%d', attempts + 1)
   end
   -- PHP and older workers spend attempts without telling the record.
   if not string.find(job, '"attempts":0,', 1, true) then

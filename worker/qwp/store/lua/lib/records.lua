@@ -7,7 +7,8 @@ local now = import('clock')
 
 local AUDIT_AFTER_MS = 20000
 local UNDER_WAY = {pending = true, running = true}
-local record_time = string.format('%d', now)
+-- Redis takes about as long to print a number as to run a command, so these are printed once.
+local record_time, audit_time = string.format('%d', now), string.format('%d', now + AUDIT_AFTER_MS)
 
 -- Guarantee: It only reads, and never raises.
 -- Inputs:
@@ -29,9 +30,10 @@ end
 --   delay: seconds for which no worker will take them
 -- Result: none
 local function open_records(queue, ids, delay)
-  local due, scored = string.format('%d', math.min(now + delay * 1000, 1e14) + AUDIT_AFTER_MS), {}
+  local due, scored = audit_time, {}
+  if delay > 0 then due = string.format('%d', math.min(audit_time + delay * 1000, 1e14)) end
   for index = 1, #ids do scored[2 * index - 1], scored[2 * index] = due, ids[index] end
-  redis.call('HSETNX', counters_key(queue), 'audit_at', string.format('%d', now + AUDIT_AFTER_MS))
+  redis.call('HSETNX', counters_key(queue), 'audit_at', audit_time)
   redis.call('ZADD', open_key(queue), unpack(scored))
 end
 
