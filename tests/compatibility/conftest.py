@@ -1,6 +1,7 @@
 import pytest
 
-from tests.compatibility.versions import Version
+import qwp
+from tests.compatibility.versions import PREFIX, Version
 from tests.support.releases import RELEASES
 
 
@@ -17,3 +18,14 @@ def released(release, redis_server, tmp_path):
 @pytest.fixture
 def today(redis_server, tmp_path):
     return Version(None, redis_server, tmp_path)
+
+
+@pytest.fixture
+def redis(redis_server):
+    return redis_server.client
+
+
+@pytest.fixture
+def client(redis_server):
+    with qwp.Client(redis_server.url, key_prefix=PREFIX) as client:
+        yield client

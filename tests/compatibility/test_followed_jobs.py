@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-import qwp
 from qwp.config.settings import load
 from qwp.store import Store
 from tests.compatibility.versions import PREFIX, Version
@@ -54,17 +53,6 @@ class Php:
 def silent(request, redis_server, tmp_path):
     """A kind of worker that keeps no records."""
     return request.param(redis_server, tmp_path)
-
-
-@pytest.fixture
-def redis(redis_server):
-    return redis_server.client
-
-
-@pytest.fixture
-def client(redis_server):
-    with qwp.Client(redis_server.url, key_prefix=PREFIX) as client:
-        yield client
 
 
 @pytest.fixture

@@ -5,19 +5,12 @@ from contextlib import ExitStack, closing
 import psutil
 import pytest
 
-import qwp
 from qwp.config.settings import load
 from qwp.protocol import Usage
 from qwp.store import Store
 from tests.compatibility.versions import POOL, PREFIX, in_pod
 from tests.support.command_log import blocked_ports
 from tests.support.wait import wait_until
-
-
-@pytest.fixture
-def client(redis_server):
-    with qwp.Client(redis_server.url, key_prefix=PREFIX) as client:
-        yield client
 
 
 @pytest.fixture(params=["release, then today", "today, then release"])

@@ -31,17 +31,6 @@ def redis_server(stored, tmp_path):
         yield server
 
 
-@pytest.fixture
-def redis(redis_server):
-    return redis_server.client
-
-
-@pytest.fixture
-def client(redis_server):
-    with qwp.Client(redis_server.url, key_prefix=PREFIX) as client:
-        yield client
-
-
 def entries(redis, queue, kind):
     """Oldest first."""
     return redis.lrange(f"{PREFIX}queue:{queue}:{kind}", 0, -1)[::-1]

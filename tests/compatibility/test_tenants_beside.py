@@ -1,20 +1,11 @@
 """A release's workers know nothing of tenants' lists or slots, and must strand neither."""
 
-import pytest
-
-import qwp
 from tests.compatibility.versions import PREFIX
 from tests.support.harness import SHORT_LEASE
 from tests.support.tenants import FAIR
 from tests.support.wait import wait_until
 
 LIMITED = "--queues=q", FAIR, "--tenant-concurrency=q=1", f"--lease={SHORT_LEASE}"
-
-
-@pytest.fixture
-def client(redis_server):
-    with qwp.Client(redis_server.url, key_prefix=PREFIX) as client:
-        yield client
 
 
 def left_behind(redis_server):
