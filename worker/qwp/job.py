@@ -319,14 +319,15 @@ def encode_result(value: Any) -> bytes:
         plain, data = value, _encode_if_builtin(value, value)
         if data is None:
             data = _encode(plain := payloads.encodable(value, payloads.is_model(value)))
+        # A msgspec.Raw may hold anything, and `status` must be able to read it.
+        read_back = _decode(data) if len(data) <= MAX_RESULT_BYTES else None
         if len(data) > MAX_RESULT_BYTES:
             problem = f"it is {len(data)} bytes, over the limit of {MAX_RESULT_BYTES}"
-        elif _many_brackets(data) and _too_deep([_decode(data)]):
+        elif _many_brackets(data) and _too_deep([read_back]):
             problem = f"it nests deeper than the limit of {MAX_DEPTH} levels"
         elif b"null" in data and not _finite(msgspec.to_builtins(plain)):
             problem = "it holds NaN or Infinity, which JSON cannot carry"
         else:
-            _decode(data)  # a msgspec.Raw may hold anything, and `status` must be able to read it
             return data
     except BaseException as error:  # a model's own code may raise anything, and the job is done
         reason = summarize(error)[:500].encode(errors="backslashreplace").decode()

@@ -17,11 +17,11 @@ State = Literal["pending", "running", "succeeded", "failed", "cancelled", "unkno
 # What a cancel found: a job that now never starts, one that is told to stop, an ending, no record.
 Cancellation = Literal["waiting", "running", "too_late", "unknown"]
 
-_COUNTS = "total", "succeeded", "failed", "cancelled", "unknown"
+BATCH_COUNTS = "total", "succeeded", "failed", "cancelled", "unknown"
 # What store/lua/records.lua is asked for. The large fields are left out of lists.
 FIELDS = (
     *("state", "queue", "job", "progress", "message", "error", "attempts", "batch", "cancel"),
-    *("token", "pushed_at", "ended_at", "then_queue", "then_job", *_COUNTS),
+    *("token", "pushed_at", "ended_at", "then_queue", "then_job", *BATCH_COUNTS),
 )
 LARGE_FIELDS = "result", "details", "notes"
 
@@ -117,7 +117,7 @@ def recording(job: str, keep_result: object) -> tuple[int | None, NewRecords | N
 def parse(record_id: str, fields: Mapping[str, str], expires_in: float | None) -> Record:
     get = fields.get
     state: Any = fields["state"] if fields["state"] in get_args(State) else "unknown"
-    counts = {name: int(get(name, 0)) for name in _COUNTS}
+    counts = {name: int(get(name, 0)) for name in BATCH_COUNTS}
     ended = state not in ("pending", "running")
     if "total" in fields:
         total, *endings = counts.values()
@@ -161,7 +161,7 @@ def _seconds(milliseconds: str | None) -> float | None:
 
 def ended_batch(field: object) -> Status | None:
     """The `batch` field of a `then` job. A producer may use that name for something else."""
-    if not (type(field) is dict and field.keys() >= {"id", "state", *_COUNTS}):
+    if not (type(field) is dict and field.keys() >= {"id", "state", *BATCH_COUNTS}):
         return None
     try:
         return msgspec.convert(field | {"ended": True, "progress": 1.0}, Status)

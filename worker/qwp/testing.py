@@ -21,12 +21,12 @@ from qwp.execution import Execution, lifecycle, run_job_blocking
 from qwp.execution.handover import adopt
 from qwp.handlers import describe
 from qwp.producer import Producer, id_as_text
-from qwp.records import Cancellation, NewRecords, Status, Tracker, recording
+from qwp.records import BATCH_COUNTS, Cancellation, NewRecords, Status, Tracker, recording
 
 __all__ = ["Push", "capture_pushes", "given_statuses", "run_handler", "started"]
 
 _ENDINGS = "succeeded", "failed", "cancelled"
-_BATCH_FIELDS = "id", "state", "total", "succeeded", "failed", "cancelled", "unknown"
+_BATCH_FIELDS = "id", "state", *BATCH_COUNTS
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from qwp.records import Record
 from qwp.store import Store
 
 
-class Cancellation(NamedTuple):
+class CancelReport(NamedTuple):
     id: str
     outcome: str  # as `qwp.cancel` returns it
     message: str
@@ -21,10 +21,10 @@ class Cancellation(NamedTuple):
         return self.outcome in ("waiting", "running")
 
 
-def cancel(store: Store, text: str) -> Cancellation:
+def cancel(store: Store, text: str) -> CancelReport:
     if batch := records.batch_holding(store, text):
         message = f"{record_text.not_queued_yet(batch)} Nothing was cancelled."
-        return Cancellation(text, "unknown", message, queue=batch.queue)
+        return CancelReport(text, "unknown", message, queue=batch.queue)
     if not (before := records.find(store, text)):
         return _no_record(text)
     # Read before the cancel, so that an error here cannot hide that it was done.
@@ -34,13 +34,13 @@ def cancel(store: Store, text: str) -> Cancellation:
     if outcome == "unknown":  # it has just expired
         return _no_record(text)
     if outcome == "too_late":
-        return Cancellation(job_id, outcome, _too_late(before), queue=before.queue)
-    return Cancellation(job_id, outcome, _accepted(before, outcome), warning, before.queue)
+        return CancelReport(job_id, outcome, _too_late(before), queue=before.queue)
+    return CancelReport(job_id, outcome, _accepted(before, outcome), warning, before.queue)
 
 
-def _no_record(text: str) -> Cancellation:
+def _no_record(text: str) -> CancelReport:
     message = f"No job or batch has a record with the id {clip(text, 100)}."
-    return Cancellation(text, "unknown", f"{message} Nothing was cancelled.")
+    return CancelReport(text, "unknown", f"{message} Nothing was cancelled.")
 
 
 def _name(record: Record) -> str:
@@ -72,7 +72,7 @@ def _accepted(before: Record, outcome: str) -> str:
 
 def _older_workers(snapshot: Snapshot, queue: str) -> str:
     older = sum(
-        worker.live and not worker.follows and (not worker.queues or queue in worker.queues)
+        worker.live and not worker.follows and worker.serves(queue)
         for worker in snapshot.workers.values()
     )
     if not older:

@@ -8,7 +8,7 @@ from qwp.admin import record_text, records
 from qwp.admin.display import clip, duration, timestamp
 from qwp.admin.records import Unsuccessful
 from qwp.cli.output import say, say_job, table
-from qwp.records import Record
+from qwp.records import BATCH_COUNTS, Record
 from qwp.store import Store
 
 _TEXT_LENGTH = 2000
@@ -83,10 +83,9 @@ def as_json(store: Store, record: Record) -> dict[str, Any]:
 
 
 def _batch_as_json(store: Store, batch: Record) -> dict[str, Any]:
-    counts = "total", "succeeded", "failed", "cancelled", "unknown"
     then = records.then_job(store, batch)
     return {
-        **{name: getattr(batch.status, name) for name in counts},
+        **{name: getattr(batch.status, name) for name in BATCH_COUNTS},
         "then": then and _briefly(then),
         "unsuccessful": [_briefly(member) for member in _unsuccessful(store, batch).members],
     }

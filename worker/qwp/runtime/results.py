@@ -160,7 +160,7 @@ def log_and_report(results: Sequence[JobResult], reply: Reply) -> Report:
 def trim_after(results: Sequence[JobResult], reply: Reply, store: Store) -> Report | None:
     """Trim the queues that these results were written to. Returns a report if jobs were dropped."""
     written = Counter(queue for queue, _ in reply.oversized)
-    unsettled = {*reply.stuck, *reply.refused, *reply.cancelled}
+    unsettled = reply.not_as_asked()
     for result in results:
         settlement = result.settlement
         if settlement.action in ("retry", "fail", "forward") and settlement.token not in unsettled:

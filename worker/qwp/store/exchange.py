@@ -79,6 +79,10 @@ class Reply(msgspec.Struct, gc=False):
     place: Literal["watcher", "waiting"] | None = None  # in the line of idle executors
     news_is_complete: bool = False  # the news names every known queue
 
+    def not_as_asked(self) -> set[str]:
+        """The tokens whose jobs have not gone where their settlements said."""
+        return {*self.stuck, *self.refused, *self.cancelled}
+
     def places(self) -> list[tuple[str, str]]:
         """The queue and token of each job that came with the reply."""
         return [(queue, token) for queue, tokens in self.taken for token in tokens]

@@ -34,7 +34,7 @@ class FailureRelay:
         return any(map(self._is_wanted, self._waiting.copy())) and self.wanted is not None
 
     def add_settled(self, results: Sequence[JobResult], reply: Reply) -> None:
-        unsettled = {*reply.stuck, *reply.refused, *reply.cancelled}
+        unsettled = reply.not_as_asked()
         for failure in map(failures.of, results):
             if failure and failure.token not in unsettled:
                 self._add(failure)

@@ -15,7 +15,7 @@
 local open_key, record_key, counters_key = import('keys')
 local now = import('clock')
 local give_up = import('lost_jobs')
-local AUDIT_AFTER_MS, record_time = import('records')
+local AUDIT_AFTER_MS, record_time, audit_time = import('records')
 local request = import('request')
 
 -- A PHP worker that dies leaves its job in `processing` for good.
@@ -46,10 +46,10 @@ local function is_abandoned(id)
 end
 
 local function note_seen(ids, in_processing)
-  local due, scored = string.format('%d', now + AUDIT_AFTER_MS), {}
+  local scored = {}
   for _, id in ipairs(ids) do
     if not (in_processing and is_abandoned(id)) then
-      scored[#scored + 1], scored[#scored + 2] = due, id
+      scored[#scored + 1], scored[#scored + 2] = audit_time, id
     end
   end
   if #scored > 0 then redis.call('ZADD', open, 'XX', 'GT', unpack(scored)) end

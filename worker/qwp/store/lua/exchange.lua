@@ -37,6 +37,7 @@ local time = import('clock')
 local end_jobs = import('endings')
 local is_live = import('leases')
 local NEWEST, OLDEST = import('lists')
+local KEEP_RESULT_MARK = import('mark')
 local remove_from_processing = import('processing')
 local add = import('reply')
 local request = import('request')
@@ -182,7 +183,7 @@ local function take(queue, count)
         local free_unique_key = import('unique')
         free_unique_key(queue, job)
       end
-      local followed = keep or find(job, 'keep_result"', 1, true)
+      local followed = keep or find(job, KEEP_RESULT_MARK, 1, true)
       if followed and not start then
         local may_start = import('record_starts')
         start = may_start

@@ -16,6 +16,7 @@
 local owners_key, held_key, worker_key, paused_key, rate_key, tenant_rate_key = import('keys')
 local now = import('clock')
 local is_live = import('leases')
+local KEEP_RESULT_MARK = import('mark')
 local within_rate_limits, record_starts = import('rates')
 local may_start = import('record_starts')
 local request = import('request')
@@ -64,7 +65,7 @@ if job then
     redis.call('LREM', tenant_rate_key(id), 1, reserved_at)
     record_tenant_starts(queue, tenant, tenant_rates, 1)
   end
-  local followed = request.keep or string.find(job, 'keep_result"', 1, true)
+  local followed = request.keep or string.find(job, KEEP_RESULT_MARK, 1, true)
   local tenancy = {[queue] = request.rules}
   if followed and not may_start(queue, token, job, request.keep, tenancy, reply) then
     return {cjson.encode(reply)}

@@ -12,12 +12,12 @@
 -- Result: JSON: [how many jobs were moved, and then the index, from 0, of each that was not]
 
 local delayed_key, open_key = import('keys')
-local now = import('clock')
 local end_jobs = import('endings')
 local identify = import('followed')
 local APPEND = import('lists')
+local KEEP_RESULT_MARK = import('mark')
 local once = import('receipts')
-local AUDIT_AFTER_MS = import('records')
+local audit_time = import('records')
 local request = import('request')
 local free_unique_key = import('unique')
 local enqueue, due_since = import('waiting')
@@ -30,8 +30,8 @@ local function move(job)
   if request.action == 'run' then
     enqueue(queue, job, APPEND, due_since(tonumber(score) * 1000))
     -- Its audit was to wait for the delay, and PHP may take it now.
-    local id = string.find(job, 'keep_result"', 1, true) and identify(job)
-    if id then redis.pcall('ZADD', open_key(queue), 'XX', now + AUDIT_AFTER_MS, id) end
+    local id = string.find(job, KEEP_RESULT_MARK, 1, true) and identify(job)
+    if id then redis.pcall('ZADD', open_key(queue), 'XX', audit_time, id) end
   else
     end_jobs(queue, 'deleted', {job})
     free_unique_key(queue, job)

@@ -20,6 +20,7 @@ local BYTE_BUDGET = import('budget')
 local now = import('clock')
 local end_jobs = import('endings')
 local TO_OLDER, from_oldest = import('lists')
+local KEEP_RESULT_MARK = import('mark')
 local once = import('receipts')
 local request = import('request')
 local note_tick_ending = import('tick_endings')
@@ -51,7 +52,7 @@ local function move(position, action, delay, entry, body)
   if action == 'retry' then
     schedule(queue, body, delay)
     note_tick_ending('', body)
-    if string.find(body, 'keep_result"', 1, true) then
+    if string.find(body, KEEP_RESULT_MARK, 1, true) then
       local ensure_record = import('record_moves')
       pcall(ensure_record, queue, body, delay, false)
     end

@@ -15,6 +15,7 @@
 
 local pending_key, unique_jobs_key, queues_key, record_key = import('keys')
 local APPEND = import('lists')
+local KEEP_RESULT_MARK = import('mark')
 local mark_active = import('queues')
 local once = import('receipts')
 local request = import('request')
@@ -42,7 +43,7 @@ return once(function()
   if duplicate and still_waits(queue, duplicate) then
     -- Our producers write the id just after the key, so the payload need not be parsed.
     local id = string.match(duplicate, '","id":"(%x+)"') or cjson.decode(duplicate).id
-    local followed = string.find(duplicate, 'keep_result"', 1, true)
+    local followed = string.find(duplicate, KEEP_RESULT_MARK, 1, true)
     if not (followed and redis.call('HGET', record_key(id), 'cancel')) then return id end
   end
   if not records then return push() or '' end

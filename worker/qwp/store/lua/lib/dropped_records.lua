@@ -1,5 +1,6 @@
 -- The records of waiting jobs that are deleted or trimmed.
 local identify = import('followed')
+local KEEP_RESULT_MARK = import('mark')
 local end_records = import('record_endings')
 
 -- Guarantee: Somebody chose to delete a job, so that counts as cancelled. A trimmed one has failed.
@@ -15,7 +16,7 @@ local function end_records_of_dropped(queue, ending, jobs)
   end
   local reports = {}
   for index = 1, #jobs do
-    local id = string.find(jobs[index], 'keep_result"', 1, true) and identify(jobs[index])
+    local id = string.find(jobs[index], KEEP_RESULT_MARK, 1, true) and identify(jobs[index])
     if id then reports[#reports + 1] = {id, 'error', reason} end
   end
   end_records(queue, state, reports)

@@ -1,5 +1,5 @@
--- Telling from its bytes whether a job asks for a record. Callers first look for the text
--- `keep_result"`, which spares every other job from all of this.
+-- Telling from its bytes whether a job asks for a record. Callers first look for the mark of
+-- lib/mark.lua, which spares every other job from all of this.
 
 local MAX_ID_BYTES = 200
 local MAX_KEEP, KEEP_IF_TRUE = 366 * 86400, '86400' -- as in qwp.records

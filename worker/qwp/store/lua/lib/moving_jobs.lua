@@ -3,6 +3,7 @@ local pending_key, processing_key, delayed_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local identify = import('followed')
 local from_oldest = import('lists')
+local KEEP_RESULT_MARK = import('mark')
 
 local ENTRIES_A_PLACE = 200
 
@@ -17,7 +18,7 @@ local function add_ids(ids, entry_at)
     local job = bytes_left > 0 and entry_at(position)
     if not job then return end
     bytes_left = bytes_left - #job
-    if string.find(job, 'keep_result"', 1, true) then ids[#ids + 1] = identify(job) end
+    if string.find(job, KEEP_RESULT_MARK, 1, true) then ids[#ids + 1] = identify(job) end
   end
 end
 

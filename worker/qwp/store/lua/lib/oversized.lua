@@ -1,5 +1,6 @@
 -- A job over the size limit is failed here and never sent, so it cannot use up a worker's memory.
 local now = import('clock')
+local KEEP_RESULT_MARK = import('mark')
 local describe_problem = import('problems')
 local add = import('reply')
 local settle = import('settle')
@@ -19,7 +20,7 @@ local function fail_oversized(queue, token, job, max_bytes, reply)
     last_error = reason, failed_at = math.floor(now / 1000),
   })
   -- A bare push gets its record when it starts, which this one never does.
-  if string.find(job, 'keep_result"', 1, true) then
+  if string.find(job, KEEP_RESULT_MARK, 1, true) then
     local ensure_record = import('record_moves')
     pcall(ensure_record, queue, job, 0, false)
   end

@@ -80,5 +80,5 @@ local function wake_waiters(ids)
   end
 end
 
-export(AUDIT_AFTER_MS, UNDER_WAY, record_time, read_record, open_records, close_records)
+export(AUDIT_AFTER_MS, UNDER_WAY, record_time, audit_time, read_record, open_records, close_records)
 export(create_record, wake_waiters)

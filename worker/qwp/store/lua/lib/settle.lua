@@ -3,6 +3,7 @@ local pending_key, owners_key, queues_key, held_key, rate_key = import('keys')
 local counters_key, open_key = import('keys')
 local end_jobs = import('endings')
 local APPEND = import('lists')
+local KEEP_RESULT_MARK = import('mark')
 local describe_problem = import('problems')
 local remove_from_processing = import('processing')
 local mark_active = import('queues')
@@ -37,7 +38,7 @@ local function settle(tenancy, by_default, settlement)
   if tenant and unstarted then give_start_back(queue, tenant, reserved_at) end
 
   local record, note_return
-  if string.find(job, 'keep_result"', 1, true)
+  if string.find(job, KEEP_RESULT_MARK, 1, true)
     or by_default and redis.call('EXISTS', open_key(queue)) == 1 then
     local is_cancelled, note_progress, record_of, return_record = import('record_moves')
     record, note_return = record_of(job), return_record
