@@ -9,8 +9,8 @@ from qwp.admin.waiting import Selection
 from qwp.config.settings import load
 from qwp.store import Store
 from tests.support.choosing import choose
-from tests.support.redis_server import RedisServer
-from tests.support.wait import free_port, wait_until
+from tests.support.redis_cluster import RedisCluster
+from tests.support.wait import wait_until
 
 HANDLERS = """
     def fail(payload):
@@ -26,11 +26,7 @@ def start_node(tmp_path):
     with contextlib.ExitStack() as stack:
 
         def start(*options):
-            cluster = "--cluster-enabled", "yes", "--cluster-port", str(free_port())
-            node = stack.enter_context(RedisServer(tmp_path / "node", *cluster, *options))
-            node.client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-            wait_until(lambda: b"state:ok" in node.client.execute_command("CLUSTER", "INFO"))
-            return node
+            return stack.enter_context(RedisCluster(tmp_path, 1, *options)).nodes[0]
 
         yield start
 

@@ -7,6 +7,7 @@ import pytest
 import redis
 
 import qwp
+from tests.support.redis_cluster import Node, RedisCluster, wait_for_replication
 from tests.support.redis_server import RedisServer
 from tests.support.tools import find
 from tests.support.wait import free_port, wait_until
@@ -19,15 +20,6 @@ QUICK_SYNC = "--repl-diskless-sync-delay", "0"
 def stack():
     with contextlib.ExitStack() as stack:
         yield stack
-
-
-def wait_for_replication(primary, replica):
-    def caught_up():
-        state = replica.client.info("replication")
-        return state.get("master_link_status") == "up" and state["slave_repl_offset"] >= written
-
-    written = primary.client.info("replication")["master_repl_offset"]
-    wait_until(caught_up)
 
 
 @pytest.fixture
@@ -89,30 +81,9 @@ def test_workers_follow_a_sentinel_failover(sentinel, connect, how):
 @pytest.fixture
 def cluster(tmp_path, stack):
     """(URL, the primary of our slot, its replica). The URL names only a node with other slots."""
-    buses = [free_port() for _ in range(3)]
-    other, primary, replica = nodes = [
-        stack.enter_context(
-            RedisServer(
-                tmp_path / str(bus),
-                *("--cluster-enabled", "yes", "--cluster-port", str(bus), *QUICK_SYNC),
-            )
-        )
-        for bus in buses
-    ]
-
-    def ask(node, *words):
-        return node.client.execute_command("CLUSTER", *words)
-
-    assert ask(primary, "KEYSLOT", PREFIX) >= 100
-    ask(other, "ADDSLOTSRANGE", 0, 99)
-    ask(primary, "ADDSLOTSRANGE", 100, 16383)
-    for node, bus in (primary, buses[1]), (replica, buses[2]):
-        ask(other, "MEET", "127.0.0.1", node.port, bus)
-    wait_until(lambda: all(b"cluster_state:ok" in ask(node, "INFO") for node in nodes))
-    ask(replica, "REPLICATE", ask(primary, "MYID"))
-    wait_for_replication(primary, replica)
-    wait_until(lambda: all(b"slave" in ask(node, "NODES") for node in nodes))
-    return f"redis+cluster://127.0.0.1:{other.port}", primary, replica
+    nodes = stack.enter_context(RedisCluster(tmp_path, 2, replicated=True))
+    other, primary = nodes.primaries
+    return f"redis+cluster://{other.address}", primary, nodes.replicas[1]
 
 
 def test_jobs_run_on_a_cluster_before_and_after_a_failover(cluster, run_jobs_every_way, connect):
@@ -133,3 +104,19 @@ def test_jobs_run_on_a_cluster_before_and_after_a_failover(cluster, run_jobs_eve
     client.push("q", "succeed")
     wait_until(lambda: client.processed_total("q") == 3)
     assert worker.stop() == 0
+
+
+def test_a_node_that_is_cut_off_from_its_cluster_is_not_the_only_one_asked(
+    tmp_path, stack, start_node
+):
+    # Like a primary in the minority, it names itself for the slot and answers CLUSTERDOWN.
+    cut_off = stack.enter_context(Node(tmp_path / "cut-off"))
+    cut_off.cluster("ADDSLOTS", cut_off.cluster("KEYSLOT", PREFIX))
+    primary = start_node()
+
+    url = f"redis+cluster://{cut_off.address},{primary.address}"
+    with qwp.Client(url, key_prefix=PREFIX) as client:
+        client.push("q", "succeed")
+
+    assert cut_off.client.info("errorstats")["errorstat_CLUSTERDOWN"]
+    assert primary.client.llen(f"{PREFIX}queue:q:pending") == 1

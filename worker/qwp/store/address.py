@@ -43,7 +43,9 @@ class Address(NamedTuple):
     tls: dict[str, Any]
 
     def __repr__(self) -> str:
-        return self.name if self.topology == "unix" else ",".join(f"{h}:{p}" for h, p in self.hosts)
+        # Sorted, since `hosts` rotates and the same fault should read the same in a pool's status.
+        hosts = ",".join(f"{host}:{port}" for host, port in sorted(self.hosts))
+        return self.name if self.topology == "unix" else hosts
 
 
 def parse(settings: Settings, allow_files: bool = False) -> Address:

@@ -24,13 +24,13 @@ _NOT_THE_PRIMARY = (
     exceptions.TimeoutError,
     exceptions.InvalidResponse,
     exceptions.ReadOnlyError,
-    exceptions.AskError,
-    exceptions.TryAgainError,
+    exceptions.MovedError,
     exceptions.ClusterDownError,
     exceptions.MasterDownError,
 )
 # How a connection fails when it has been closed, or its server demoted, since its last use.
 _STALE = (exceptions.ConnectionError, exceptions.ReadOnlyError, exceptions.AskError)
+_SLOT_IS_MOVING = (exceptions.AskError, exceptions.TryAgainError)  # see keys.ABSENT_KEY
 _CROSS_SLOT = re.compile(r"hash to the same slot|non local key in a cluster")
 _ADD_TAG = f"add {address.HASH_TAG}"
 _DEMOTED = re.compile(r"read ?only replica|^UNBLOCKED")
@@ -56,7 +56,7 @@ def _bulk_strings(words: Sequence[bytes]) -> bytes:
 
 @functools.cache
 def _evalsha(script: str, arguments: tuple[bytes, ...]) -> bytes:
-    """The five words that every call of a script starts with."""
+    """The words that every call of a script starts with."""
     return _bulk_strings((b"EVALSHA", scripts.load(script)[0], *arguments))
 
 
@@ -69,7 +69,12 @@ class RedisConnection:
         self._timeout = timeout or self.address.timeout
         self._connect_timeout = min(timeout or math.inf, self.address.connect_timeout)
         self._declared_key = settings.key_prefix + keys.DECLARED_KEY
-        self._script_arguments = b"1", self._declared_key.encode(), settings.push_side.encode()
+        declared = [self._declared_key]
+        if address.has_hash_tag(settings.key_prefix):  # a plain URL may reach a cluster too
+            declared.append(settings.key_prefix + keys.ABSENT_KEY)
+        arguments = str(len(declared)), *declared, settings.push_side
+        self._script_arguments = tuple(word.encode() for word in arguments)
+        self._script_words = len(arguments) + 3  # with EVALSHA, the digest and the request
         self._idle: list[transport.Connection] = []
         self._pid = os.getpid()
         self._host: transport.Host | None = None
@@ -83,7 +88,8 @@ class RedisConnection:
     def run(self, script: str, request: object, *bodies: bytes) -> Any:
         """Run a script: ARGV is the push side, the request as JSON, then the bodies."""
         start, json = _evalsha(script, self._script_arguments), _encode(request)
-        command = b"*%d\r\n%b$%d\r\n%b\r\n" % (6 + len(bodies), start, len(json), json)
+        words = self._script_words + len(bodies)
+        command = b"*%d\r\n%b$%d\r\n%b\r\n" % (words, start, len(json), json)
         try:
             return self._call(command + _bulk_strings(bodies) if bodies else command)
         except _NoScriptError:
@@ -125,6 +131,7 @@ class RedisConnection:
             translated = self._translate(error)
             if isinstance(translated, RedisUnavailableError):
                 self.close()
+                primary.ask_another_next(self.address)
             try:
                 raise translated from None
             finally:
@@ -199,6 +206,8 @@ class RedisConnection:
             return ClusterSettingsError(f"{where} is a cluster: {_ADD_TAG}")
         if "SELECT is not allowed in cluster mode" in message:
             return ClusterSettingsError(f"{where} is a cluster: use database 0 in the URL")
+        if type(error) in _SLOT_IS_MOVING:
+            return RedisUnavailableError(f"{where} is moving the key prefix's slot to another node")
         if isinstance(error, _NOT_THE_PRIMARY) or _DEMOTED.search(message):
             return RedisUnavailableError(f"{where} is unavailable: {message}")
         if "Error compiling script" in message:

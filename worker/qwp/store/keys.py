@@ -56,6 +56,10 @@ KEYS = {
     "keepers": "qwp:keepers",  # hash: group -> the worker that does its upkeep
 }
 
-# The one key that scripts declare. A cluster routes the call by it, and a script cuts the prefix
+# The key that every script declares. A cluster routes the call by it, and a script cuts the prefix
 # from it to build the other keys.
 DECLARED_KEY = KEYS["queues"]
+# While a cluster moves a slot, a script that reached a key that has left would stop halfway, with
+# no rollback. But then both nodes refuse a call that declares two keys and lacks one, before it
+# starts. So on a cluster we also declare this key, which is never written.
+ABSENT_KEY = "qwp:absent"

@@ -26,7 +26,14 @@ def find(address: Address, key: str) -> Host | None:
             address.hosts[:] = hosts[index:] + hosts[:index]  # next time, start with this one
             return primary
     refusals = (error for error in failures if isinstance(error, redis.AuthenticationError))
-    raise next(refusals, redis.ConnectionError(" ".join(map(str, failures))))
+    raise next(refusals, redis.ConnectionError(" ".join(sorted(map(str, failures)))))
+
+
+def ask_another_next(address: Address) -> None:
+    """A node that is cut off from its cluster goes on naming a primary that has been replaced."""
+    if address.topology == "cluster":
+        hosts = list(address.hosts)
+        address.hosts[:] = hosts[1:] + hosts[:1]
 
 
 def _ask(address: Address, host: Host, login: dict[str, Any], *command: str) -> Any:
