@@ -17,7 +17,7 @@ from tests.support.redis_server import RedisServer
 from tests.support.tools import CACHE
 
 FILE = click.Path(dir_okay=False, path_type=Path)
-NEED_PEERS = {"throughput", "push"}
+NEED_PEERS = {"network", "loopback", "push"}
 
 
 @click.command(epilog=f"Scenarios: {', '.join(SCENARIOS)}.")

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import peers
+from benchmarks.network import Network
 from benchmarks.probe import Probe
 from tests.support.redis_server import RedisServer
 from tests.support.wait import free_port
@@ -20,6 +21,7 @@ from tests.support.worker import QWP, clean_environment
 ROOT = Path(__file__).parent.parent
 STALL_SECONDS = 30
 WARM_UP = 0.1  # the share of each run's jobs that is left out of its rate
+ROUND_TRIP_SECONDS, DEPLOYED_PADDING = 0.001, 1000
 
 Figures = Generator[tuple[str, float], None, None]
 
@@ -41,6 +43,7 @@ class Bench:
     def __init__(self, server: RedisServer, folder: Path, rounds: int, quick: bool) -> None:
         self.redis = server.client
         self.url = server.url
+        self._port = server.port
         self.rounds = range(rounds)
         self.quick = quick
         self.probe = Probe(folder / "probe")
@@ -54,6 +57,7 @@ class Bench:
         # Images ship compiled bytecode, so start-up is measured with it.
         self._environment.pop("PYTHONDONTWRITEBYTECODE", None)
         self._processes: list[subprocess.Popen[bytes]] = []
+        self._log_readers: list[subprocess.Popen[bytes]] = []
 
     def scaled(self, count: int) -> int:
         return max(1, count // 10) if self.quick else count
@@ -73,17 +77,44 @@ class Bench:
                     process.send_signal(signal.SIGKILL)
             while self._processes:
                 self._processes.pop().wait()
+            while self._log_readers:
+                reader = self._log_readers.pop()
+                reader.kill()
+                reader.wait()
 
     @contextlib.contextmanager
     def using_code(self, root: Path) -> Iterator[None]:
         """Workers and producers that start meanwhile import `qwp` from the tree at `root`."""
-        usual, folder = self._environment, str(root / "worker")
+        folder = str(root / "worker")
         compileall.compile_dir(folder, quiet=1)
-        self._environment = usual | {"PYTHONPATH": folder, "BENCH_CODE": folder}
+        with self._variables(PYTHONPATH=folder, BENCH_CODE=folder):
+            yield
+
+    def as_deployed(self) -> contextlib.AbstractContextManager[None]:
+        """Meanwhile producers push 1 KB, and workers log as they do by default, into a pipe."""
+        return self._variables(BENCH_PADDING=str(DEPLOYED_PADDING), BENCH_DEFAULT_LOGGING="1")
+
+    @contextlib.contextmanager
+    def across_a_network(self) -> Iterator[Network]:
+        """Workers and producers that start meanwhile are 1 ms from Redis."""
+        with (
+            contextlib.closing(Network(self._port, ROUND_TRIP_SECONDS)) as network,
+            self._variables(QUEUE_REDIS_URL=network.url, BENCH_REDIS_URL=network.url),
+        ):
+            yield network
+
+    @contextlib.contextmanager
+    def _variables(self, **variables: str) -> Iterator[None]:
+        usual = self._environment
+        self._environment = usual | variables
         try:
             yield
         finally:
             self._environment = usual
+
+    @property
+    def _default_logging(self) -> bool:
+        return "BENCH_DEFAULT_LOGGING" in self._environment
 
     def fill(
         self,
@@ -123,9 +154,12 @@ class Bench:
                 env=self._environment | variables,
                 cwd=ROOT,
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=subprocess.PIPE if self._default_logging else log,
+                stderr=subprocess.STDOUT,
             )
+            if process.stdout:  # as a container's runtime does
+                with process.stdout as pipe:
+                    self._log_readers.append(subprocess.Popen(["cat"], stdin=pipe, stdout=log))
         self._processes.append(process)
 
     def start_qwp(
@@ -141,10 +175,16 @@ class Bench:
             f"--queues={','.join(queues)}",
             f"--concurrency={concurrency}",
             f"--metrics-port={free_port()}",
-            "--log-level=warning",
+            *(() if self._default_logging else ["--log-level=warning"]),
             *more_flags,
         ]
         self.start([QWP, "worker", *flags], concurrency, job)
+
+    def start_peer(self, peer: str, concurrency: int) -> None:
+        self.start(peers.worker_command(peer, concurrency, self._default_logging), concurrency)
+
+    def log_lines(self) -> int:
+        return self._log.read_bytes().count(b"\n")
 
     def wait_for_jobs(self, count: int) -> None:
         """Wait until jobs 0 to count - 1 have run, and check that none ran twice."""

@@ -20,6 +20,8 @@ PEERS = {
 }
 # By default Dramatiq fetches two messages a thread and then sleeps, which short jobs wait out.
 ENVIRONMENT = {"dramatiq_queue_prefetch": "1000"}
+# What makes each log only warnings. Celery and BullMQ do so by default.
+QUIET = {"Taskiq": ["--log-level=WARNING"], "Dramatiq": ["--skip-logging"]}
 
 
 def install() -> None:
@@ -43,17 +45,18 @@ def module(peer: str) -> str:
     return f"benchmarks.contenders.with_{peer.lower()}"
 
 
-def worker_command(peer: str, concurrency: int) -> list[str]:
+def worker_command(peer: str, concurrency: int, default_logging: bool) -> list[str]:
     """One process each. Celery's solo pool is its quickest for one job at a time."""
     app = module(peer)
     commands = {
         "Taskiq": f"taskiq worker {app}:broker --workers=1 --max-async-tasks={concurrency}"
         f" --max-threadpool-threads={concurrency} --max-prefetch=100 --no-parse"
-        " --ack-type=when_executed --log-level=WARNING",
+        " --ack-type=when_executed",
         "BullMQ": app,
         "Celery": f"celery --app={app} --quiet worker --concurrency={concurrency}"
-        f" --pool={'solo' if concurrency == 1 else 'threads'} --loglevel=WARNING"
+        f" --pool={'solo' if concurrency == 1 else 'threads'}"
         " --without-gossip --without-mingle --without-heartbeat",
-        "Dramatiq": f"dramatiq {app} --processes=1 --threads={concurrency} --skip-logging",
+        "Dramatiq": f"dramatiq {app} --processes=1 --threads={concurrency}",
     }
-    return [PYTHON, "-m", *commands[peer].split()]
+    quiet = [] if default_logging else QUIET.get(peer, [])
+    return [PYTHON, "-m", *commands[peer].split(), *quiet]

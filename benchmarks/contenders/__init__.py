@@ -1,4 +1,4 @@
 """One module per contender: its handlers and, run as a program, its producer.
 
-Peers acknowledge after the job, store no results, log at warning and prefetch where they can.
+Peers acknowledge after the job, store no results and prefetch where they can.
 """

@@ -10,6 +10,8 @@ from benchmarks.probe import Probe
 
 URL = os.environ["BENCH_REDIS_URL"]
 CONCURRENCY = int(os.environ.get("BENCH_CONCURRENCY", "1"))
+# Keywords, or fields of the payload, that bring a job to the size being measured.
+PADDING = {"text": "x" * int(size)} if (size := os.environ.get("BENCH_PADDING")) else {}
 hit = Probe(os.environ["BENCH_PROBE"]).hit
 
 

@@ -6,7 +6,7 @@ import sys
 import uvloop
 from bullmq import Job, Queue, Worker
 
-from benchmarks.contenders.common import CONCURRENCY, URL, hit, timed_push
+from benchmarks.contenders.common import CONCURRENCY, PADDING, URL, hit, timed_push
 
 OPTIONS = {"removeOnComplete": True}
 
@@ -25,11 +25,11 @@ async def push() -> None:
     with timed_push() as (name, numbers):
         if name == "bulk":
             await queue.addBulk(
-                [{"name": name, "data": {"n": n}, "opts": OPTIONS} for n in numbers]
+                [{"name": name, "data": {"n": n, **PADDING}, "opts": OPTIONS} for n in numbers]
             )
         else:
             for number in numbers:
-                await queue.add(name, {"n": number}, OPTIONS)
+                await queue.add(name, {"n": number, **PADDING}, OPTIONS)
     await queue.close()
 
 

@@ -2,7 +2,7 @@
 
 from celery import Celery
 
-from benchmarks.contenders.common import URL, hit, timed_push
+from benchmarks.contenders.common import PADDING, URL, hit, timed_push
 
 app = Celery("bench", broker=URL)
 app.conf.update(
@@ -15,11 +15,11 @@ app.conf.update(
 
 
 @app.task(name="sync_job")
-def sync_job(number: int) -> None:
+def sync_job(number: int, text: str = "") -> None:
     hit(number)
 
 
 if __name__ == "__main__":
     with app.producer_or_acquire() as producer, timed_push() as (_, numbers):
         for number in numbers:
-            sync_job.apply_async((number,), producer=producer)
+            sync_job.apply_async((number,), PADDING, producer=producer)

@@ -1,22 +1,19 @@
 """Dramatiq with its default middleware. An async actor also holds a thread, so it is left out."""
 
-import logging
-
 import dramatiq
 from dramatiq.brokers.redis import RedisBroker
 
-from benchmarks.contenders.common import URL, hit, timed_push
+from benchmarks.contenders.common import PADDING, URL, hit, timed_push
 
-logging.basicConfig(level=logging.WARNING)
 dramatiq.set_broker(RedisBroker(url=URL))
 
 
 @dramatiq.actor(actor_name="sync_job")
-def sync_job(number: int) -> None:
+def sync_job(number: int, text: str = "") -> None:
     hit(number)
 
 
 if __name__ == "__main__":
     with timed_push() as (_, numbers):
         for number in numbers:
-            sync_job.send(number)
+            sync_job.send(number, **PADDING)

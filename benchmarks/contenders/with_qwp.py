@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 import qwp
-from benchmarks.contenders.common import URL, hit, timed_push
+from benchmarks.contenders.common import PADDING, URL, hit, timed_push
 
 IO_SECONDS = 0.02
 
@@ -57,6 +57,8 @@ if __name__ == "__main__":
     with qwp.Client(URL) as client, timed_push() as (name, numbers):
         if method == "push":
             for number in numbers:
-                client.push("bench", name, {"n": number}, **keywords)
+                client.push("bench", name, {"n": number, **PADDING}, **keywords)
         else:
-            getattr(client, method)("bench", name, [{"n": n} for n in numbers], **keywords)
+            getattr(client, method)(
+                "bench", name, [{"n": n, **PADDING} for n in numbers], **keywords
+            )

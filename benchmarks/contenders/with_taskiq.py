@@ -3,18 +3,18 @@
 import uvloop
 from taskiq_redis import RedisStreamBroker
 
-from benchmarks.contenders.common import URL, hit, timed_push
+from benchmarks.contenders.common import PADDING, URL, hit, timed_push
 
 broker = RedisStreamBroker(URL, consumer_id="0")
 
 
 @broker.task(task_name="sync_job")
-def sync_job(number: int) -> None:
+def sync_job(number: int, text: str = "") -> None:
     hit(number)
 
 
 @broker.task(task_name="async_job")
-async def async_job(number: int) -> None:
+async def async_job(number: int, text: str = "") -> None:
     hit(number)
 
 
@@ -23,7 +23,7 @@ async def push() -> None:
     with timed_push() as (name, numbers):
         task = broker.find_task(name)
         for number in numbers:
-            await task.kiq(number)
+            await task.kiq(number, **PADDING)
     await broker.shutdown()
 
 

@@ -2,6 +2,7 @@
 
 from benchmarks.scenarios import (
     dashboard,
+    deployed,
     flood,
     footprint,
     promptness,
@@ -14,7 +15,8 @@ from benchmarks.scenarios import (
 )
 
 SCENARIOS = (
-    speed.SCENARIOS
+    deployed.SCENARIOS
+    | speed.SCENARIOS
     | promptness.SCENARIOS
     | scale.SCENARIOS
     | redis_cost.SCENARIOS

@@ -8,6 +8,8 @@ from benchmarks.harness import Bench, BenchmarkError, Figures
 from benchmarks.scenario import Medians, Scenario, Target
 
 KINDS = ("sync", "async")
+PEER_CONTENDERS = [(peer, kind) for peer, kinds in peers.PEERS.items() for kind in kinds]
+CONTENDERS = [*(("qwp", kind) for kind in KINDS), *PEER_CONTENDERS]
 # Sized so that every run lasts a second or two.
 OUR_JOBS = {1: 10_000, 32: 50_000}
 PEER_JOBS = 4000
@@ -49,29 +51,32 @@ def throughput(bench: Bench) -> Figures:
             bench.start([sys.executable, "-m", "benchmarks.contenders.bare_loop"], concurrency)
             yield rate_name("bare loop", concurrency), bench.drain(count)
         count = bench.scaled(PEER_JOBS)
-        for peer, kinds in peers.PEERS.items():
-            for kind in kinds:
-                with bench.run():
-                    bench.produce(peer, f"{kind}_job", count)
-                    bench.start(peers.worker_command(peer, concurrency), concurrency)
-                    bench.wait_for_jobs(count)
-                    yield rate_name(f"{peer} {kind}", concurrency), bench.rate(count)
+        for peer, kind in PEER_CONTENDERS:
+            with bench.run():
+                bench.produce(peer, f"{kind}_job", count)
+                bench.start_peer(peer, concurrency)
+                bench.wait_for_jobs(count)
+                yield rate_name(f"{peer} {kind}", concurrency), bench.rate(count)
+
+
+def lead_over_peers(kind: str, concurrency: int, comparison: str, bound: float) -> Target:
+    def lead(medians: Medians) -> float:
+        rivals = (rate_name(" ".join(each), concurrency) for each in PEER_CONTENDERS)
+        return medians[rate_name(f"qwp {kind}", concurrency)] / max(medians[r] for r in rivals)
+
+    what = f"{kind}, concurrency {concurrency}, against the fastest peer"
+    return Target(what, lead, comparison, bound, "x")
 
 
 def throughput_targets(kind: str, concurrency: int, lead: float) -> list[Target]:
-    ours = rate_name(f"qwp {kind}", concurrency)
-    rivals = [rate_name(f"{p} {k}", concurrency) for p, kinds in peers.PEERS.items() for k in kinds]
+    def share(medians: Medians) -> float:
+        ours, bare = (rate_name(each, concurrency) for each in (f"qwp {kind}", "bare loop"))
+        return 100 * medians[ours] / medians[bare]
 
-    def against_peers(medians: Medians) -> float:
-        return medians[ours] / max(medians[rival] for rival in rivals)
-
-    def against_bare_loop(medians: Medians) -> float:
-        return 100 * medians[ours] / medians[rate_name("bare loop", concurrency)]
-
-    what = f"{kind}, concurrency {concurrency}, against the"
+    what = f"{kind}, concurrency {concurrency}, against the bare loop"
     return [
-        Target(f"{what} fastest peer", against_peers, "at least", lead, "x"),
-        Target(f"{what} bare loop", against_bare_loop, "at least", 75, "%"),
+        lead_over_peers(kind, concurrency, "at least", lead),
+        Target(what, share, "at least", 75, "%"),
     ]
 
 
@@ -109,7 +114,7 @@ def many_against_one(medians: Medians) -> float:
 
 
 SCENARIOS = {
-    "throughput": Scenario(
+    "loopback": Scenario(
         "No-op jobs",
         throughput,
         [
