@@ -9,6 +9,8 @@ HEAD = """\
 <!-- Written by `make generate` from worker/qwp/config/. -->
 # Settings
 
+[Running a worker](workers.md) and [the life of a job](jobs.md) explain what most of these do.
+
 A flag beats its variable, and an empty value means the default. On and off are `1` and `0`, or
 `true`, `false`, `yes`, `no`, `on` and `off`; such a flag on its own means on. Lists are separated
 by commas. A wrong value stops the command with exit code 2 and says what the setting accepts.

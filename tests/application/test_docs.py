@@ -14,6 +14,7 @@ def shell(redis_server, tmp_path):
 def test_hooks(shell, tmp_path):
     output = shell(unpack("docs/hooks.md", tmp_path))
     assert "giving up on order 12: tenant 768 has no carrier" in output
+    unpack("docs/testing.md", tmp_path)
     assert "2 passed" in shell("python -m pytest -p no:cacheprovider test_app.py")
 
 

@@ -1,4 +1,4 @@
-"""The code and commands of docs/handlers.md and docs/email.md, run as they stand."""
+"""The code and commands of the pages on handlers, testing and mail, run as they stand."""
 
 import re
 from pathlib import Path
@@ -16,6 +16,7 @@ def shell(redis_server, tmp_path):
 
 def test_the_examples_of_the_handlers_page_run(shell, tmp_path, client):
     assert "report 987 written" in shell(unpack("docs/handlers.md", tmp_path))
+    unpack("docs/testing.md", tmp_path)
     assert "2 passed" in shell("python -m pytest -p no:cacheprovider test_handlers.py")
     assert "2 passed" in shell("python -m pytest -p no:cacheprovider test_following.py")
     assert shell("python produce.py") == "1 0\n"

@@ -39,7 +39,7 @@ def test_by_default_nothing_needs_prometheus(render):
 
 
 def test_the_manuals_values_lead_from_the_monitor_to_the_operators_port(render):
-    objects = render(**yaml.safe_load(block("docs/monitoring.md", "yaml", "monitoring:")))
+    objects = render(**yaml.safe_load(block("docs/monitoring.md", "yaml", "podMonitor:")))
     (monitor,), (service,) = objects["ServiceMonitor"], objects["Service"]
     pod = objects["Deployment"][0]["spec"]["template"]
     (endpoint,), (port,) = monitor["spec"]["endpoints"], service["spec"]["ports"]

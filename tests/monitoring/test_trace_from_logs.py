@@ -41,7 +41,7 @@ def test_each_run_is_a_row_with_its_arrival_and_duration(redis_server, start_wor
     assert worker.wait() == 0
     ended = redis_server.client.time()[0] + 1
 
-    command = block("docs/monitoring.md", "sh", "trace.csv")
+    command = block("docs/scaling.md", "sh", "jq ")
     terminal = Terminal(tmp_path, {"workers.log": worker.log_file})
     assert terminal.run(command) == ""
 
