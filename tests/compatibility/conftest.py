@@ -1,6 +1,10 @@
+from contextlib import closing
+
 import pytest
 
 import qwp
+from qwp.config.settings import load
+from qwp.store import Store
 from tests.compatibility.versions import PREFIX, Version
 from tests.support.releases import RELEASES
 
@@ -29,3 +33,10 @@ def redis(redis_server):
 def client(redis_server):
     with qwp.Client(redis_server.url, key_prefix=PREFIX) as client:
         yield client
+
+
+@pytest.fixture
+def store(redis_server):
+    given = {"redis_url": redis_server.url, "key_prefix": PREFIX}
+    with closing(Store(load(given, environ={}))) as store:
+        yield store

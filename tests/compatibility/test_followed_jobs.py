@@ -3,13 +3,11 @@
 import json
 import subprocess
 import threading
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 
-from qwp.config.settings import load
-from qwp.store import Store
 from tests.compatibility.versions import PREFIX, Version
 from tests.support.php_jobs import entry
 from tests.support.records import make_audit_due
@@ -53,13 +51,6 @@ class Php:
 def silent(request, redis_server, tmp_path):
     """A kind of worker that keeps no records."""
     return request.param(redis_server, tmp_path)
-
-
-@pytest.fixture
-def store(redis_server):
-    given = {"redis_url": redis_server.url, "key_prefix": PREFIX}
-    with closing(Store(load(given, environ={}))) as store:
-        yield store
 
 
 @pytest.fixture
