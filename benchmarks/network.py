@@ -6,6 +6,7 @@ sleeps once instead of twice.
 """
 
 import contextlib
+import os
 import select
 import socket
 import subprocess
@@ -90,6 +91,10 @@ class Relay:
     def run(self) -> None:
         # By default Linux may end a sleep 50 µs late, to save power.
         Path("/proc/self/timerslack_ns").write_text("1")
+        # A network does not wait for a free core. Only root may ask for this, and without it the
+        # measured round trip shows the wait.
+        with contextlib.suppress(PermissionError):
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
         while True:
             for descriptor, _ in self._wait():
                 if descriptor in self._routes:
