@@ -3,7 +3,7 @@
 // All that a producer needs: one LPUSH, or one ZADD for a delayed job.
 // With $keepResult, workers keep the job's record until so many seconds after its end.
 function queue_push(
-    Redis $redis,
+    Redis|RedisCluster $redis,
     string $queue,
     string $job,
     array $payload = [],
@@ -32,7 +32,7 @@ function queue_push(
 
 // The record of a job or a batch: one HGETALL. A job that was pushed as above has none until it
 // starts, so it is "unknown" until then, and again once its record has expired.
-function queue_status(Redis $redis, string $id): array
+function queue_status(Redis|RedisCluster $redis, string $id): array
 {
     $record = $redis->hGetAll("qwp:job:$id");
     if ($record === false) {
