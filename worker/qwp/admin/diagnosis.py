@@ -13,6 +13,7 @@ from qwp.config.settings import Settings
 from qwp.errors import InvalidJobError
 from qwp.protocol import QueueView, Snapshot
 from qwp.store import eviction_warning
+from qwp.store.primary import Shard
 
 _MILLISECONDS = 10**11  # as seconds, this is the year 5138
 _CLOCK_SLACK = 300
@@ -71,6 +72,15 @@ def persistence(info: Mapping[str, str], takes_snapshots: bool | None) -> Findin
     }[takes_snapshots]
     advice = "Run CONFIG SET appendonly yes, and put it in redis.conf too."
     return Finding("warning", "persistence", f"the append-only file is off, and {loss}", advice)
+
+
+def cluster(prefix: str, shard: Shard, requires_full_coverage: bool) -> Iterator[Finding]:
+    primary = f"{shard.primary.endpoint}:{shard.primary.port}"
+    message = f"{prefix} is in slot {shard.slot}, on the primary {primary}"
+    yield Finding("ok", "cluster", f"{message}, with {counted(shard.replicas, 'replica')}")
+    if requires_full_coverage:
+        advice = "Set cluster-require-full-coverage to no on every node."
+        yield Finding("warning", "cluster", "a failed primary stops all the others too", advice)
 
 
 def no_queues(info: Mapping[str, str], prefixes: list[str]) -> Finding:

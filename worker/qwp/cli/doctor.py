@@ -114,6 +114,8 @@ def _examine_redis(
     else:
         yield diagnosis.INFO_REFUSED
     known = store.queues.discover()
+    if info.get("cluster_enabled") == "1" and (shard := inspector.shard()):
+        yield from diagnosis.cluster(settings.key_prefix, shard, inspector.requires_full_coverage())
     snapshot = set_ticks_apart(store.snapshot(settings.queues))
     if not known:
         yield diagnosis.no_queues(info, inspector.prefixes())

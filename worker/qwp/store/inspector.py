@@ -7,7 +7,9 @@ from qwp.config.settings import Settings
 from qwp.errors import RedisError
 from qwp.store.connection import RedisConnection
 from qwp.store.pages import Pages
+from qwp.store.primary import Shard, shard_of
 from qwp.store.tenant_pages import TenantPages
+from qwp.store.transport import Host
 
 _SCAN_STEPS = 200
 _QUEUE_KEY = re.compile(rb"(.*?)queue:.+:(?:pending|processing|failed|exhausted|delayed)", re.S)
@@ -52,6 +54,22 @@ class Inspector:
             return any(self._redis.call("CONFIG", "GET", "save")[1:])
         except RedisError:
             return None
+
+    def shard(self) -> Shard | None:
+        """Where the cluster keeps the prefix's keys. None if it refuses to say."""
+        try:
+            ranges = self._redis.call("CLUSTER", "SLOTS")
+        except RedisError:
+            return None
+        hosts = self._redis.address.hosts  # a Unix socket has none
+        return shard_of(self._redis.key("queues"), ranges, Host(*hosts[0])) if hosts else None
+
+    def requires_full_coverage(self) -> bool:
+        """Whether the whole cluster stops with any one primary. False if it refuses CONFIG."""
+        try:
+            return b"yes" in self._redis.call("CONFIG", "GET", "cluster-require-full-coverage")
+        except RedisError:
+            return False
 
     def close(self) -> None:
         self._redis.close()

@@ -1,6 +1,6 @@
 """Finding the server that holds our keys. They share one hash slot, so there is always just one."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import redis
 from redis.crc import key_slot
@@ -9,6 +9,14 @@ from qwp.store.address import Address
 from qwp.store.transport import Host, connection
 
 _ASK_TIMEOUT = 1.0  # seconds; short, since another Sentinel or node can be asked instead
+
+
+class Shard(NamedTuple):
+    """Where a cluster keeps a key."""
+
+    slot: int
+    primary: Host
+    replicas: int
 
 
 def find(address: Address, key: str) -> Host | None:
@@ -61,11 +69,18 @@ def _ask_sentinel(address: Address, host: Host, _key: str) -> Host:
 
 
 def _ask_cluster(address: Address, host: Host, key: str) -> Host:
+    if shard := shard_of(key, _ask(address, host, address.login, "CLUSTER", "SLOTS"), host):
+        return shard.primary
+    raise redis.ConnectionError(f"no node of the cluster serves slot {key_slot(key.encode())}")
+
+
+def shard_of(key: str, ranges: list[Any], asked: Host) -> Shard | None:
+    """`ranges` is the reply of the node `asked` to CLUSTER SLOTS."""
     slot = key_slot(key.encode())
-    for first, last, primary, *_ in _ask(address, host, address.login, "CLUSTER", "SLOTS"):
+    for first, last, primary, *replicas in ranges:
         if first <= slot <= last:
-            return _read_node(primary, host)
-    raise redis.ConnectionError(f"no node of the cluster serves slot {slot}")
+            return Shard(slot, _read_node(primary, asked), len(replicas))
+    return None
 
 
 def _read_node(node: list[Any], asked: Host) -> Host:
