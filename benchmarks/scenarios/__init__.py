@@ -10,6 +10,7 @@ from benchmarks.scenarios import (
     redis_cost,
     release,
     scale,
+    shards,
     speed,
     tenants,
 )
@@ -20,6 +21,7 @@ SCENARIOS = (
     | promptness.SCENARIOS
     | scale.SCENARIOS
     | redis_cost.SCENARIOS
+    | shards.SCENARIOS
     | footprint.SCENARIOS
     | dashboard.SCENARIOS
     | flood.SCENARIOS
