@@ -39,6 +39,17 @@ def test_the_install_page_runs_the_images_that_it_builds(helm):
     assert password["valueFrom"]["secretKeyRef"] == created.groupdict()
 
 
+def test_the_upgrade_page_changes_the_operators_tag_and_keeps_its_repository(tmp_path):
+    saved = tmp_path / "values.yaml"
+    saved.write_text("image: {repository: example.com/qwp-operator, tag: 0.1.0}")
+    _get_values, upgrade = commands(block("docs/upgrading.md", "sh", "helm upgrade"))
+
+    objects = render(upgrade.replace("upgrade", "template").replace("values.yaml", str(saved)))
+
+    operator = container(objects["Deployment", "queueworkerpool"])
+    assert operator["image"] == "example.com/qwp-operator:0.1.0-2"
+
+
 @pytest.mark.parametrize(
     "values", [values for page in PAGES for values in blocks(page, "yaml", "monitoring:")], ids=len
 )
