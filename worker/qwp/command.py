@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from qwp.errors import QueueError
+from qwp.pipes import CHUNK_BYTES, ChunkReader
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 log = logging.getLogger("qwp.command")
 
 TAIL_BYTES = 2000
-CHUNK_BYTES = 65536
 
 
 def command(arguments: Sequence[str | os.PathLike[str]]) -> Callable[[Any, Job], None]:
@@ -68,7 +68,7 @@ def _feed_and_read(process: Popen[bytes], data: bytes) -> Iterator[tuple[str, by
     import selectors
 
     assert process.stdin and process.stdout and process.stderr
-    unsent = memoryview(data)
+    unsent, reader = memoryview(data), ChunkReader()
     unfinished = {"stdout": b"", "stderr": b""}
     os.set_blocking(process.stdin.fileno(), False)
     with selectors.DefaultSelector() as selector:
@@ -90,7 +90,7 @@ def _feed_and_read(process: Popen[bytes], data: bytes) -> Iterator[tuple[str, by
                     if not unsent:
                         selector.unregister(process.stdin)
                         process.stdin.close()
-                elif chunk := os.read(key.fd, CHUNK_BYTES):
+                elif chunk := reader.read(key.fd):
                     output = unfinished[key.data] + chunk
                     end = len(output) if len(output) > CHUNK_BYTES else output.rfind(b"\n") + 1
                     unfinished[key.data] = output[end:]

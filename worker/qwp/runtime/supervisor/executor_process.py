@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 
 from qwp.config.settings import Settings
+from qwp.pipes import CHUNK_BYTES, ChunkReader
 from qwp.runtime.failures import after_hook
 from qwp.runtime.ipc import slots
 from qwp.runtime.ipc.messages import ExecutorConfig, Failure, Report, read_reports, send
@@ -20,7 +21,6 @@ from qwp.runtime.supervisor.recovery import Ending
 from qwp.store.exchange import Held
 from qwp.telemetry.app_metrics.receiver import Channel
 
-_READ_BYTES = 2**16
 # Pausing between reads saves a wake-up for each job. The pause must stay short: with 0.02 s, the
 # pipe would fill at 25,000 jobs a second.
 _READ_PAUSE = 0.004
@@ -204,14 +204,12 @@ class ExecutorProcess:
             os.killpg(self.pid, signal.SIGKILL)
 
     def _read_reports(self) -> None:
-        unread = b""
-        while not unread.endswith(_END_OF_REPORTS) and (
-            chunk := os.read(self._reports, _READ_BYTES)
-        ):
+        unread, reader = b"", ChunkReader()
+        while not unread.endswith(_END_OF_REPORTS) and (chunk := reader.read(self._reports)):
             lines, _, unread = (unread + chunk).rpartition(b"\n")
             for report in read_reports(lines):
                 self._handle_report(report)
-            if len(chunk) < _READ_BYTES // 2 and not unread:
+            if len(chunk) < CHUNK_BYTES // 2 and not unread:
                 time.sleep(_READ_PAUSE)
         os.close(self._reports)
 
