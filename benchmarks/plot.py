@@ -1,28 +1,21 @@
-"""Draw figures, given as JSON on stdin, as bars: `python -m benchmarks.plot FILE TITLE`."""
+"""Draw panels of bars, given as JSON on stdin: `python -m benchmarks.plot FILE`."""
 
 import json
-import re
 import sys
 from statistics import median
 
 import matplotlib
 from matplotlib.figure import Figure
 
-OURS, REFERENCE, PEER = "#2563eb", "#d1d5db", "#6b7280"
+OURS, PEER = "#2563eb", "#9ca3af"
 
 
 def colour(label: str) -> str:
-    if label.startswith("bare"):
-        return REFERENCE
-    return PEER if label[0].isupper() else OURS
+    return OURS if label.startswith("qwp") else PEER
 
 
-def draw(path: str, title: str, figures: dict[str, list[float]]) -> None:
-    """Names that end in ", concurrency N" get a panel for each N."""
-    panels: dict[str, dict[str, list[float]]] = {}
-    for name, values in figures.items():
-        label, panel, unit = re.findall(r"^(.*?)(?:, (concurrency \d+))? \((.*)\)$", name)[0]
-        panels.setdefault(f"{title}{panel and ', '}{panel} ({unit})", {})[label] = values
+def draw(path: str, panels: dict[str, dict[str, list[float]]]) -> None:
+    """A bar is the median of its values, and its whisker their range."""
     height = 0.9 + 0.3 * max(map(len, panels.values()))
     figure = Figure(figsize=(10, height), layout="constrained")
     row = figure.subplots(1, len(panels), squeeze=False)[0]
@@ -45,4 +38,4 @@ def draw(path: str, title: str, figures: dict[str, list[float]]) -> None:
 
 
 if __name__ == "__main__":
-    draw(sys.argv[1], sys.argv[2], json.load(sys.stdin))
+    draw(sys.argv[1], json.load(sys.stdin))

@@ -1,106 +1,82 @@
-"""Tables for the terminal, and the generated part of docs/benchmarks.md."""
+"""Writes results into docs/benchmarks.md, a scenario at a time. All else on the page is kept."""
 
-import inspect
 import json
+import re
 import subprocess
 from pathlib import Path
-
-from tabulate import tabulate
 
 from benchmarks import peers
 from benchmarks.harness import ROOT, BenchmarkError
 from benchmarks.results import Result
 from benchmarks.scenarios import SCENARIOS
+from benchmarks.sections import SECTIONS, Panels
+from benchmarks.tables import ROW_HEADERS, cells, markdown, markdown_row
 
-BEGIN = "<!-- begin: written by python -m benchmarks --report -->"
-END = "<!-- end: written by python -m benchmarks --report -->"
-# Comparisons with earlier code are repeated more often than the rest, so each has its own part.
-OWN_PARTS = "records", "release"
-METHOD = """\
-Contenders take turns in every round, and ratios compare medians. A run counts only if each of its
-jobs ran once. `qwp worker` has leases, timeouts and metrics on, and prefetches nothing. The peers
-acknowledge after the job, store no results and prefetch where they can (`benchmarks/peers.py`).
-All log at warning and use hiredis. The bare loop is one script call that settles and reserves a
-batch, a JSON decode and one histogram, with no lease, timeout or thread."""
+OTHERS, MACHINES = "other figures", "machines"  # the parts that scenarios share
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.{1 if abs(value) >= 10 else 2}f}"
-
-
-def figures_table(result: Result, form: str) -> str:
-    rows = [
-        (name, number(result.medians[name]), f"{number(min(values))} to {number(max(values))}")
-        for name, values in result.figures.items()
-    ]
-    rounds = max(map(len, result.figures.values()))
-    headers = ("figure", "median", f"range of {rounds}") if rounds > 1 else ("figure", "value")
-    cells = [row[: len(headers)] for row in rows]
-    align = ("left", "right", "right")[: len(headers)]
-    return tabulate(cells, headers, form, disable_numparse=True, colalign=align)
-
-
-def targets_table(results: dict[str, Result], form: str) -> str:
-    rows = [
-        (
-            f"{scenario.title}: {target.what}",
-            number(target.figure(results[name].medians)) + target.unit,
-            f"{target.comparison} {target.bound:g}{target.unit}",
-            "met" if target.is_met(results[name].medians) else "MISSED",
-        )
-        for name, scenario in SCENARIOS.items()
-        if name in results
-        for target in scenario.targets
-    ]
-    headers = ("what", "measured", "target", "result")
-    return tabulate(rows, headers, form, disable_numparse=True) if rows else ""
+def summary(name: str, result: Result) -> list[tuple[str, ...]]:
+    """A scenario's rows in the table of other figures."""
+    scenario = SCENARIOS[name]
+    rows = (cells(row, result.medians) for row in scenario.rows)
+    return [(f"{scenario.title}: {what}", *rest, f"`{name}`") for what, *rest in rows]
 
 
 def write_page(page: Path, results: dict[str, Result]) -> None:
-    """Rewrite each of the page's generated parts, if there are results for it."""
-    if others := {name: results[name] for name in SCENARIOS if name in results.keys() - OWN_PARTS}:
-        parts = [f"Measured on {machine}." for machine in {r.machine: 0 for r in others.values()}]
-        parts += [METHOD, "## Targets", targets_table(others, "pipe")]
-        for name, result in others.items():
-            parts += section(page, name, result)
-        write_between(page, BEGIN, END, parts)
-    for name in OWN_PARTS:
-        if name in results:
-            parts = [
-                *section(page, name, results[name]),
-                targets_table({name: results[name]}, "pipe"),
-                f"Measured on {results[name].machine}.",
-            ]
-            begin, end = (marker.replace(" -->", f", from {name} -->") for marker in (BEGIN, END))
-            write_between(page, begin, end, parts)
+    text = page.read_text()
+    for name, result in results.items():
+        try:
+            if name in SECTIONS:
+                section = SECTIONS[name](result)
+                parts = section.parts
+                if section.plot:
+                    draw(page.parent / f"images/bench-{name}.svg", section.plot)
+            else:
+                parts = {OTHERS: with_rows(find_part(text, OTHERS)[1], name, result)}
+        except KeyError as missing:
+            raise BenchmarkError(f"the saved {name} has no {missing}: run it again") from None
+        parts[MACHINES] = with_machine(find_part(text, MACHINES)[1], name, result)
+        for part, content in parts.items():
+            start, end = find_part(text, part).span(1)
+            text = f"{text[:start]}\n{content}\n\n{text[end:]}"
+    page.write_text(text)
 
 
-def section(page: Path, name: str, result: Result) -> list[str]:
-    """One scenario's paragraphs. Its plot, if it has one, is drawn beside the page."""
-    scenario = SCENARIOS[name]
-    about = inspect.getdoc(scenario.measure) or ""
-    parts = [f"## {scenario.title}", about, f"`python -m benchmarks {name}`, {result.date}:"]
-    if scenario.plot:
-        image = f"images/bench-{name}.svg"
-        draw(page.parent / image, scenario.title, result)
-        parts.append(f"![{scenario.title}: the table below as a plot]({image})")
-    return [*parts, figures_table(result, "pipe")]
+def find_part(text: str, part: str) -> re.Match[str]:
+    """Its first group is what stands between the part's markers."""
+    begin, end = f"<!-- generated: {part} -->", "<!-- end -->"
+    # It stops at any other marker, so that a lost one cannot cost the prose that follows.
+    if found := re.search(f"{re.escape(begin)}((?:(?!<!--).)*){end}", text, re.DOTALL):
+        return found
+    raise BenchmarkError(f"the page must have {begin} and, after it, {end}")
 
 
-def write_between(page: Path, begin: str, end: str, parts: list[str]) -> None:
-    """Replace what stands between the markers. A page without them gets them at its end."""
-    text = page.read_text() if page.exists() else "# Benchmarks\n"
-    if begin not in text and end not in text:
-        text += f"\n{begin}\n{end}\n"
-    before, _, rest = text.partition(begin)
-    _, found, after = rest.partition(end)
-    if not found:
-        raise BenchmarkError(f"{page} must have {begin} and, after it, {end}")
-    page.write_text(before + "\n\n".join([begin, *parts, end]) + after)
+def with_rows(table: str, name: str, result: Result) -> str:
+    """The table of other figures, with one scenario's rows replaced."""
+    lines = [markdown([*ROW_HEADERS, "scenario"], [])]
+    for each in SCENARIOS:
+        if each == name:
+            lines += map(markdown_row, summary(name, result))
+        else:
+            lines += (line for line in table.splitlines() if line.endswith(f"| `{each}` |"))
+    return "\n".join(lines)
 
 
-def draw(path: Path, title: str, result: Result) -> None:
+def with_machine(listing: str, name: str, result: Result) -> str:
+    """The list of when and where each scenario was measured, with one scenario moved."""
+    runs = {
+        scenario: run
+        for run, scenarios in re.findall(r"^- (.*?): (`.*`)$", listing, re.MULTILINE)
+        for scenario in re.findall(r"`(.+?)`", scenarios)
+    } | {name: f"{result.date}, on {result.machine}"}
+    grouped: dict[str, list[str]] = {}
+    for scenario in filter(runs.__contains__, SCENARIOS):
+        grouped.setdefault(runs[scenario], []).append(f"`{scenario}`")
+    return "\n".join(f"- {run}: {', '.join(names)}" for run, names in grouped.items())
+
+
+def draw(path: Path, panels: Panels) -> None:
     peers.install()  # matplotlib is among their packages
     path.parent.mkdir(parents=True, exist_ok=True)
-    command = [peers.PYTHON, "-m", "benchmarks.plot", str(path.absolute()), title]
-    subprocess.run(command, input=json.dumps(result.figures), text=True, cwd=ROOT, check=True)
+    command = [peers.PYTHON, "-m", "benchmarks.plot", str(path.absolute())]
+    subprocess.run(command, input=json.dumps(panels), text=True, cwd=ROOT, check=True)

@@ -53,6 +53,6 @@ def describe_machine(redis_version: str) -> str:
     return (
         f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()},"
         f" {psutil.virtual_memory().total / 2**30:.0f} GiB, Linux;"
-        f" Redis {redis_version} on loopback, without persistence; "
+        f" Redis {redis_version} without persistence; "
         + ", ".join(f"{name} {number}" for name, number in software.items())
     )

@@ -1,4 +1,4 @@
-"""What a scenario is: something that yields named figures, and the targets that they must meet."""
+"""What a scenario is: something that yields named figures, and the rows that sum them up."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -7,6 +7,8 @@ from typing import NamedTuple
 from benchmarks.harness import Bench, Figures
 
 Medians = dict[str, float]
+# A figure's name, or a function that works a number out from several figures.
+Value = str | Callable[[Medians], float]
 COMPARISONS = {
     "at least": operator.ge,
     "above": operator.gt,
@@ -15,21 +17,40 @@ COMPARISONS = {
 }
 
 
-class Target(NamedTuple):
+class Fact(NamedTuple):
+    """A row of the report. A list of values stands side by side in it, as in "1.2 / 3.4"."""
+
     what: str
-    figure: Callable[[Medians], float]
+    figure: Value | list[Value]
+    unit: str
+
+
+class Target(NamedTuple):
+    """A row each of whose values must meet a bound."""
+
+    what: str
+    figure: Value | list[Value]
     comparison: str
     bound: float
     unit: str
 
-    def is_met(self, medians: Medians) -> bool:
-        return bool(COMPARISONS[self.comparison](self.figure(medians), self.bound))
+    def is_met_by(self, value: float) -> bool:
+        return bool(COMPARISONS[self.comparison](value, self.bound))
 
 
 class Scenario(NamedTuple):
-    """`measure` yields each name once a round; its docstring describes it in the report."""
+    """`measure` yields each name once a round, and its docstring is its method in `--help`."""
 
     title: str
     measure: Callable[[Bench], Figures]
-    targets: Sequence[Target] = ()
-    plot: bool = False
+    rows: Sequence[Fact | Target]
+    rounds: int = 3  # one is enough where a round is itself a long average
+
+
+def values(row: Fact | Target, medians: Medians) -> list[float]:
+    wanted = row.figure if isinstance(row.figure, list) else [row.figure]
+    return [medians[each] if isinstance(each, str) else each(medians) for each in wanted]
+
+
+def ratio(numerator: str, denominator: str, scale: float = 1) -> Value:
+    return lambda medians: scale * medians[numerator] / medians[denominator]

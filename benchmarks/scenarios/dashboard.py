@@ -4,11 +4,12 @@ import http.client
 import time
 
 from benchmarks.harness import Bench, BenchmarkError, Figures, job_json
-from benchmarks.scenario import Scenario
+from benchmarks.scenario import Fact, Scenario
 from tests.support.wait import free_port
 from tests.support.worker import QWP
 
 KEY = "queue:bench:failed"
+FIRST, LATER = "the first view, which reads them all (ms)", "a later view (ms)"
 
 
 def failed_json(number: int) -> str:
@@ -43,8 +44,8 @@ def one_round(bench: Bench) -> Figures:
     bench.redis.sadd("qwp:queues", "bench")
     bench.start([QWP, "dashboard", f"--port={port}"])
     bench.wait(lambda: is_up(port), "the dashboard")
-    yield "the first view, which reads them all (ms)", milliseconds(port, path, f"{count:,} jobs")
-    yield "a later view (ms)", milliseconds(port, path, f"{count:,} jobs")
+    yield FIRST, milliseconds(port, path, f"{count:,} jobs")
+    yield LATER, milliseconds(port, path, f"{count:,} jobs")
     matching = f"{count // 5:,} matching jobs"
     yield "filtered (ms)", milliseconds(port, f"{path}&job=job_1&search=order", matching)
     bench.redis.rpop(KEY, 25)
@@ -60,4 +61,14 @@ def failed_page(bench: Bench) -> Figures:
             yield from one_round(bench)
 
 
-SCENARIOS = {"dashboard": Scenario("The dashboard", failed_page)}
+SCENARIOS = {
+    "dashboard": Scenario(
+        "The dashboard",
+        failed_page,
+        [
+            Fact("100,000 failed jobs, the first / a later view", [FIRST, LATER], " ms"),
+            Fact("its memory then", "memory (MiB PSS)", " MiB"),
+        ],
+        rounds=1,
+    )
+}

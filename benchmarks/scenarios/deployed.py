@@ -2,16 +2,22 @@
 
 import time
 from itertools import product
-from operator import itemgetter, truediv
+from operator import truediv
 from statistics import median
 from typing import NamedTuple
 
 from benchmarks.harness import ROOT, Bench, Figures
-from benchmarks.scenario import Scenario, Target
+from benchmarks.scenario import Fact, Medians, Scenario, Target
 from benchmarks.scenarios.release import LATEST, RELEASED, TODAY
-from benchmarks.scenarios.speed import CONTENDERS, KINDS, lead_over_peers, rate_name
+from benchmarks.scenarios.speed import (
+    CONCURRENCIES,
+    CONTENDERS,
+    Cost,
+    lead_over_peers,
+    push_and_job,
+    rate_name,
+)
 
-CONCURRENCIES = 1, 32
 # For each concurrency, sized so that every run lasts two or three seconds.
 JOBS = {
     "qwp": {1: 1500, 32: 25_000},
@@ -91,25 +97,6 @@ def network(bench: Bench) -> Figures:
             yield f"{system} push, Redis (µs/job)", push_cost(bench, system)
 
 
-class Cost(NamedTuple):
-    """Redis's µs for a push and for its job, and the worker's rate."""
-
-    push: float
-    job: float
-    rate: float
-
-
-def push_and_job(bench: Bench, jobs: int) -> Cost:
-    count = bench.scaled(jobs)
-    began = bench.redis_cpu_seconds()
-    bench.produce("qwp", "sync_job", count)
-    pushed = bench.redis_cpu_seconds()
-    bench.start_qwp()
-    rate = bench.drain(count)
-    ended = bench.redis_cpu_seconds()
-    return Cost(1e6 * (pushed - began) / count, 1e6 * (ended - pushed) / count, rate)
-
-
 def cost_across_a_network(bench: Bench) -> Cost:
     with bench.as_deployed(), bench.run(), bench.across_a_network():
         return push_and_job(bench, 1500)
@@ -145,30 +132,31 @@ def redis_time(bench: Bench) -> Figures:
         yield f"{setting}, today's share of the rate (%)", 100 * median(map(truediv, *rates))
 
 
+def release_targets(setting: str) -> list[Target]:
+    time_share, rate_share = (f"{setting}, today's share of the {x} (%)" for x in ("time", "rate"))
+    return [
+        Target(f"Redis's time, {setting}", time_share, "at most", 66.7, "%"),
+        Target(f"the rate, {setting}", rate_share, "at least", 100, "%"),
+    ]
+
+
+def relay_percent(medians: Medians) -> float:
+    return max(value for name, value in medians.items() if name.endswith("relay (% of a core)"))
+
+
 SCENARIOS = {
     "network": Scenario(
         "Across a network",
         network,
         [
-            lead_over_peers(kind, concurrency, comparison, bound)
-            for concurrency, comparison, bound in ((1, "above", 1), (32, "at least", 4))
-            for kind in KINDS
+            lead_over_peers(1, "above", 1),
+            lead_over_peers(32, "at least", 4),
+            Fact("the relay's CPU, in the run that needs most", relay_percent, "% of a core"),
         ],
     ),
     "redis-time": Scenario(
         f"Against {RELEASED}",
         redis_time,
-        [
-            Target(f"{what}, {setting}", itemgetter(f"{setting}, {figure} (%)"), *bound, "%")
-            for setting in SETTINGS
-            for what, figure, bound in (
-                (
-                    "Redis's time for a push and its job",
-                    "today's share of the time",
-                    ("at most", 66.7),
-                ),
-                ("the rate", "today's share of the rate", ("at least", 100)),
-            )
-        ],
+        [target for setting in SETTINGS for target in release_targets(setting)],
     ),
 }

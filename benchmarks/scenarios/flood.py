@@ -6,10 +6,9 @@ import threading
 import time
 from collections.abc import Iterable
 from itertools import product
-from operator import itemgetter
 
 from benchmarks.harness import Bench, BenchmarkError, Figures, job_json
-from benchmarks.scenario import Scenario, Target
+from benchmarks.scenario import Fact, Scenario, Target
 from tests.support.worker import QWP, clean_environment
 
 PENDING, FAILED = "queue:bench:pending", "queue:bench:failed"
@@ -108,16 +107,15 @@ def flooded_queue(bench: Bench) -> Figures:
 
     A worker and a producer each go on at 1,000 jobs a second. A run counts only if all other jobs
     ran once or still wait, in order. Times are of the whole command; a dry run is its start-up and
-    its count. For comparison, `qwp failed delete` takes the same jobs from a list that is at rest,
-    seeking each one by its position.
+    its count. For comparison, `qwp failed delete` takes half of 100,000 jobs from a list that is
+    at rest, seeking each one by its position.
     """
     for _, size in product(bench.rounds, SIZES):
         with bench.run():
             yield from one_round(bench, size)
-    for size in SIZES:
-        with bench.run():
-            flood(bench, FAILED, bench.scaled(size))
-            yield f"{size:,}: delete from `failed` (s)", delete(bench, "failed")[0]
+    with bench.run():
+        flood(bench, FAILED, bench.scaled(100_000))
+        yield "100,000: delete from `failed` (s)", delete(bench, "failed")[0]
 
 
 SCENARIOS = {
@@ -125,15 +123,18 @@ SCENARIOS = {
         "A flooded queue",
         flooded_queue,
         [
-            Target("half of 100,000", itemgetter("100,000: delete (s)"), "at most", 1.4, " s"),
-            Target("half of 1,000,000", itemgetter("1,000,000: delete (s)"), "at most", 57, " s"),
-            Target(
-                "the longest script",
-                itemgetter("1,000,000: the longest script (ms)"),
-                "at most",
-                100,
-                " ms",
+            Fact(
+                "among 1,000,000, count by name and tenant / find one by its id",
+                ["1,000,000: count by name and tenant (s)", "1,000,000: find a job by its id (s)"],
+                " s",
             ),
+            Target("delete half of 100,000", "100,000: delete (s)", "at most", 1.4, " s"),
+            Target("delete half of 1,000,000", "1,000,000: delete (s)", "at most", 57, " s"),
+            Target(
+                "its longest script", "1,000,000: the longest script (ms)", "at most", 100, " ms"
+            ),
+            Fact("delete half of 100,000 from `failed`", "100,000: delete from `failed` (s)", " s"),
         ],
+        rounds=1,
     )
 }

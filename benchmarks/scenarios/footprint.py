@@ -1,10 +1,12 @@
 """What a worker costs: memory, start-up time and Redis's CPU."""
 
 import time
-from operator import itemgetter
+from functools import partial
+from itertools import product
 
 from benchmarks.harness import Bench, Figures
-from benchmarks.scenario import Medians, Scenario, Target
+from benchmarks.scenario import Fact, Medians, Scenario, Target
+from benchmarks.scenarios.speed import CONCURRENCIES, PUSHES, push_and_job
 
 MILESTONES = range(100_000, 1_000_001, 100_000)
 
@@ -54,27 +56,21 @@ def startup(bench: Bench) -> Figures:
 
 
 def redis_cpu(bench: Bench) -> Figures:
-    """Redis's CPU time for a job, and so the jobs that would fill the one core it runs on."""
-    for _ in bench.rounds:
-        with bench.run():
-            count = bench.scaled(2000)
-            before = bench.redis_cpu_seconds()
-            bench.produce("qwp", "sync_job", count)
-            push = (bench.redis_cpu_seconds() - before) / count
-            yield "one push (µs/job)", 1e6 * push
-        for concurrency, jobs in ((1, 4000), (32, 20_000)):
-            with bench.run():
-                count = bench.scaled(jobs)
-                bench.fill(count)
-                before = bench.redis_cpu_seconds()
-                bench.start_qwp(concurrency)
-                bench.drain(count)
-                work = (bench.redis_cpu_seconds() - before) / count
-                yield f"reserve and settle, concurrency {concurrency} (µs/job)", 1e6 * work
-                yield (
-                    f"a full core, with pushes, concurrency {concurrency} (jobs/s)",
-                    1 / (push + work),
-                )
+    """Redis's CPU time for pushing a job of 1 KB, singly and in bulk, and for reserving and
+    settling it. It is on loopback, so that one worker keeps Redis as busy as several would across a
+    network: a Redis that sleeps between calls spends more on each.
+    """
+    runs = ("push", 1, 4000), ("push_many", 32, 20_000)
+    for _, (method, concurrency, jobs) in product(bench.rounds, runs):
+        with bench.as_deployed(), bench.run():
+            cost = push_and_job(bench, jobs, method, concurrency)
+        yield f"{method} (µs/job)", cost.push
+        yield f"reserve and settle, concurrency {concurrency} (µs/job)", cost.job
+
+
+def push_and_job_us(medians: Medians, method: str, concurrency: int) -> float:
+    job = medians[f"reserve and settle, concurrency {concurrency} (µs/job)"]
+    return medians[f"{method} (µs/job)"] + job
 
 
 SCENARIOS = {
@@ -84,19 +80,30 @@ SCENARIOS = {
         [
             Target(
                 "a default worker",
-                itemgetter("default worker, after 10,000 jobs (MiB PSS)"),
+                "default worker, after 10,000 jobs (MiB PSS)",
                 "under",
                 80,
                 " MiB",
             ),
             Target("growth from 100,000 jobs to a million", memory_growth, "under", 2, " MiB"),
         ],
-        plot=True,
+        rounds=1,
     ),
     "startup": Scenario(
         "Start-up",
         startup,
-        [Target("start to first job", itemgetter("start to first job (s)"), "under", 0.7, " s")],
+        [Target("to the first job", "start to first job (s)", "under", 0.7, " s")],
     ),
-    "redis-cpu": Scenario("What one Redis carries", redis_cpu),
+    "redis-cpu": Scenario(
+        "What one Redis carries",
+        redis_cpu,
+        [
+            Fact(
+                f"`{method}` and its job, concurrency 1 / 32",
+                [partial(push_and_job_us, method=method, concurrency=n) for n in CONCURRENCIES],
+                " µs",
+            )
+            for method in PUSHES
+        ],
+    ),
 }

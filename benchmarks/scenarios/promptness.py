@@ -5,7 +5,6 @@ import random
 import statistics
 import threading
 import time
-from operator import itemgetter
 
 import qwp
 from benchmarks.harness import Bench, BenchmarkError, Figures, job_json
@@ -49,7 +48,7 @@ def latency(bench: Bench) -> Figures:
 
 def idle(bench: Bench) -> Figures:
     """What `MONITOR` sees of an idle worker. A script call is one command sent."""
-    seconds = 2 if bench.quick else 5
+    seconds = 2 if bench.quick else 10
     for name, queues in IDLE_WORKERS.items():
         with bench.run():
             start_idle_worker(bench, queues)
@@ -99,21 +98,22 @@ def delayed(bench: Bench) -> Figures:
             yield "latest (ms)", max(lateness)
 
 
+SENT = [f"sent, {name} (commands/s)" for name in IDLE_WORKERS]
 SCENARIOS = {
     "latency": Scenario(
-        "Push to start", latency, [Target("p99", itemgetter("p99 (ms)"), "under", 10, " ms")]
+        "Push to start",
+        latency,
+        [Target("median / p99", ["median (ms)", "p99 (ms)"], "under", 10, " ms")],
     ),
     "idle": Scenario(
         "An idle worker",
         idle,
-        [
-            Target(f"sent, {name}", itemgetter(f"sent, {name} (commands/s)"), "under", 5, "/s")
-            for name in IDLE_WORKERS
-        ],
+        [Target("commands sent, with a named queue / discovering", SENT, "under", 5, " a second")],
+        rounds=1,
     ),
     "delayed": Scenario(
         "Delayed jobs",
         delayed,
-        [Target("the latest start", itemgetter("latest (ms)"), "under", 100, " ms")],
+        [Target("lateness, median / worst", ["median (ms)", "latest (ms)"], "under", 100, " ms")],
     ),
 }

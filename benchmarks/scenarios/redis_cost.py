@@ -3,14 +3,11 @@
 import time
 from contextlib import ExitStack, closing
 from itertools import product
-from operator import itemgetter
-from pathlib import Path
 from typing import NamedTuple
 
 import qwp
-from benchmarks.harness import ROOT, Bench, BenchmarkError, Figures
-from benchmarks.scenario import Medians, Scenario, Target
-from benchmarks.scenarios.release import LATEST, RELEASED, TODAY
+from benchmarks.harness import Bench, BenchmarkError, Figures
+from benchmarks.scenario import Fact, Scenario, Target, Value, ratio
 from benchmarks.scenarios.scale import start_workers
 from benchmarks.stand_in import StandIn
 from qwp.config.settings import load
@@ -27,10 +24,6 @@ class Load(NamedTuple):
 
     cpu_ms: float
     commands: float
-
-
-def sides() -> list[tuple[str, Path]]:
-    return [(TODAY, ROOT), (RELEASED, LATEST.root)]
 
 
 def watch(bench: Bench, seconds: float) -> Load:
@@ -96,12 +89,12 @@ def backlog_cost(bench: Bench, count: int) -> float:
 
 def idle_executors(bench: Bench) -> Figures:
     """Redis's CPU time for a push and its job. Jobs are pushed 5 ms apart, each after the last has
-    run, by today's client. Each executor is a default worker of its own, and the time includes all
+    run. Each executor is a default worker of its own, and the time includes all
     their upkeep meanwhile, which is also given alone.
     """
-    for (side, root), executors in product(sides(), (1, 50)):
+    for executors in 1, 50:
         workers = bench.scaled(executors)
-        with bench.using_code(root), bench.run():
+        with bench.run():
             start_workers(bench, workers)
             bench.wait(
                 lambda: bench.redis.info("clients")["blocked_clients"] >= workers,  # noqa: B023
@@ -111,8 +104,8 @@ def idle_executors(bench: Bench) -> Figures:
             for _ in bench.rounds:
                 cost, upkeep = trickle_cost(bench, bench.scaled(1000)), watch(bench, 2)
                 check(bench, workers)
-                yield f"idle executors: {executors}, {side} (µs/job)", cost
-                yield f"idle executors: {executors}, upkeep alone, {side} (ms/s)", upkeep.cpu_ms
+                yield f"idle executors: {executors} (µs/job)", cost
+                yield f"idle executors: {executors}, upkeep alone (ms/s)", upkeep.cpu_ms
 
 
 def running_jobs(bench: Bench) -> Figures:
@@ -120,41 +113,40 @@ def running_jobs(bench: Bench) -> Figures:
     first idle, and then hold 10,000 `async def` jobs that sleep.
     """
     workers, slots = (3, 400) if bench.quick else (12, 1000)
-    for side, root in sides():
-        with bench.using_code(root), bench.run():
-            for _ in range(workers):
-                bench.start_qwp(slots, "async_long", more_flags=["--job-timeout=3600"])
-            bench.wait(
-                lambda: bench.redis.info("clients")["blocked_clients"] >= workers,
-                "every executor to be idle",
-            )
-            for jobs in 0, LONG_JOBS:
-                count = jobs and bench.scaled(jobs)
-                bench.fill(count, "async_long")
-                bench.wait_for_jobs(count)
-                time.sleep(SETTLE_SECONDS)
-                for _ in bench.rounds:
-                    upkeep = watch(bench, UPKEEP_SECONDS)
-                    bench.wait_for_jobs(count)  # none has run again
-                    check(bench, workers, count)
-                    yield f"running: {jobs:,}, {side} (ms/s)", upkeep.cpu_ms
+    with bench.run():
+        for _ in range(workers):
+            bench.start_qwp(slots, "async_long", more_flags=["--job-timeout=3600"])
+        bench.wait(
+            lambda: bench.redis.info("clients")["blocked_clients"] >= workers,
+            "every executor to be idle",
+        )
+        for jobs in 0, LONG_JOBS:
+            count = jobs and bench.scaled(jobs)
+            bench.fill(count, "async_long")
+            bench.wait_for_jobs(count)
+            time.sleep(SETTLE_SECONDS)
+            for _ in bench.rounds:
+                upkeep = watch(bench, UPKEEP_SECONDS)
+                bench.wait_for_jobs(count)  # none has run again
+                check(bench, workers, count)
+                yield f"running: {jobs:,} (ms/s)", upkeep.cpu_ms
 
 
 def known_queues(bench: Bench) -> Figures:
     """One default worker without `--queues`, and jobs in one queue; the others have long been
-    empty. Redis's CPU time includes the pushes, by today's client, and the upkeep meanwhile. Single
+    empty. Redis's CPU time includes the pushes and the upkeep meanwhile. Single
     jobs are pushed 5 ms apart, each after the last has run. Commands inside scripts count.
     """
-    for (side, root), queues in product(sides(), (1, 2000)):
+    for queues in 1, 2000:
         names = ["bench", *(f"empty{number}" for number in range(1, bench.scaled(queues)))]
-        with bench.using_code(root), bench.run():
+        with bench.run():
             bench.redis.sadd("qwp:queues", *names)
             bench.fill(1)
             bench.start_qwp(queues=())
             bench.wait_for_acknowledgements(1)
             time.sleep(SETTLE_SECONDS)
             for _ in bench.rounds:
-                figure = f"queues: {queues:,}, {{}}, {side}".format
+                figure = f"queues: {queues:,}, {{}}".format
                 yield f"{figure('single jobs')} (µs/job)", trickle_cost(bench, bench.scaled(1000))
                 yield f"{figure('a backlog')} (µs/job)", backlog_cost(bench, bench.scaled(3000))
                 # Every queue is looked at within 10 s.
@@ -221,46 +213,67 @@ def ending_jobs(bench: Bench) -> Figures:
             yield f"{case} running (µs/job)", 1e6 * cpu / count
 
 
-def ratio(what: str, figure: str, many: str, few: str, bound: float) -> Target:
-    """Today's `figure` with `many` in place of its braces, over the same with `few`."""
-
-    def measured(medians: Medians) -> float:
-        return medians[figure.format(many, TODAY)] / medians[figure.format(few, TODAY)]
-
-    return Target(what, measured, "at most", bound, "x")
+def growth(figure: str, many: str, few: str) -> Value:
+    """`figure` with `many` in place of its braces, over the same with `few`."""
+    return ratio(figure.format(many), figure.format(few))
 
 
+ENDINGS = [f"{case} running (µs/job)" for case in ("no others", "10,000 older", "10,000 newer")]
 SCENARIOS = {
     "idle-executors": Scenario(
-        "Many idle executors",
+        "50 idle executors",
         idle_executors,
         [
-            ratio(
-                "a push and its job, 50 against 1",
-                "idle executors: {}, {} (µs/job)",
-                "50",
-                "1",
+            Target(
+                "Redis's time for a push and its job, against 1",
+                growth("idle executors: {} (µs/job)", "50", "1"),
+                "at most",
                 1.5,
+                "x",
             )
         ],
+        rounds=1,
     ),
     "running-jobs": Scenario(
-        "Many running jobs",
+        "10,000 running jobs",
         running_jobs,
-        [ratio("upkeep, 10,000 against none", "running: {}, {} (ms/s)", "10,000", "0", 2)],
+        [
+            Target(
+                "Redis's upkeep, against none",
+                growth("running: {} (ms/s)", "10,000", "0"),
+                "at most",
+                2,
+                "x",
+            )
+        ],
+        rounds=1,
     ),
     "known-queues": Scenario(
-        "Many known queues",
+        "2,000 empty queues",
         known_queues,
         [
-            ratio(f"{how}, 2,000 against 1", f"queues: {{}}, {how}, {{}} (µs/job)", "2,000", "1", 3)
-            for how in ("single jobs", "a backlog")
+            Target(
+                "Redis's time for a single job / one of a backlog, against none",
+                [
+                    growth(f"queues: {{}}, {how} (µs/job)", "2,000", "1")
+                    for how in ("single jobs", "a backlog")
+                ],
+                "at most",
+                3,
+                "x",
+            )
         ],
+        rounds=1,
     ),
     "busy-workers": Scenario(
-        "Many busy workers",
+        "300 busy workers",
         busy_workers,
-        [Target("upkeep, of a core", itemgetter("upkeep (% of a core)"), "under", 10, "%")],
+        [Target("Redis's upkeep, of a core", "upkeep (% of a core)", "under", 10, "%")],
+        rounds=1,
     ),
-    "ending-jobs": Scenario("A job that ends among many", ending_jobs),
+    "ending-jobs": Scenario(
+        "Ending a job",
+        ending_jobs,
+        [Fact("Redis's time, alone / among 10,000 older / newer", ENDINGS, " µs")],
+    ),
 }

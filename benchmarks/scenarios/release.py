@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import product
-from operator import itemgetter, truediv
 from statistics import median
 from typing import NamedTuple
 
@@ -21,7 +20,6 @@ class Measure(NamedTuple):
     what: str
     unit: str
     take: Callable[[Bench], float]
-    samples: int = 1  # a round's figure is their median; short measurements vary more
 
     def figure(self, side: str) -> str:
         return f"{self.what}, {side} ({self.unit})"
@@ -30,31 +28,23 @@ class Measure(NamedTuple):
     def share(self) -> str:
         return f"{self.what}, today's share (%)"
 
-    def target(self) -> Target:
-        """Today's code may be up to 10% worse."""
-        comparison, bound = ("at least", 90) if self.unit == RATE else ("under", 110)
-        return Target(self.what, itemgetter(self.share), comparison, bound, "%")
 
-
-def worker_rate(what: str, job: str, jobs: int, concurrency: int, samples: int = 1) -> Measure:
+def worker_rate(what: str, job: str, jobs: int, concurrency: int) -> Measure:
     take = partial(speed.worker_rate, job=job, jobs=jobs, concurrency=concurrency)
-    return Measure(f"{what}, concurrency {concurrency}", RATE, take, samples)
+    return Measure(f"{what}, concurrency {concurrency}", RATE, take)
 
 
-MEASURES = [
-    *(
-        worker_rate(f"{kind} no-op", f"{kind}_job", jobs, concurrency, samples=3)
-        for (concurrency, jobs), kind in product(speed.OUR_JOBS.items(), speed.KINDS)
-    ),
-    *(
-        worker_rate(f"{kind} I/O", f"{kind}_io", speed.IO_JOBS, speed.IO_CONCURRENCY)
-        for kind in speed.KINDS
-    ),
-    *(Measure(name, RATE, partial(speed.push_rate, method=name), 3) for name in speed.PUSHES),
+NO_OPS = [
+    worker_rate(f"{kind} no-op", f"{kind}_job", jobs, concurrency)
+    for (concurrency, jobs), kind in product(speed.OUR_JOBS.items(), speed.KINDS)
+]
+PUSHES = [Measure(name, RATE, partial(speed.push_rate, method=name)) for name in speed.PUSHES]
+COSTS = [
     Measure("push to start", "ms", lambda bench: median(promptness.waits_ms(bench))),
-    Measure("start to first job", "s", footprint.seconds_to_first_job, 3),
+    Measure("start to first job", "s", footprint.seconds_to_first_job),
     Measure("a default worker's memory", "MiB PSS", footprint.default_worker_mib),
 ]
+MEASURES = [*NO_OPS, *PUSHES, *COSTS]
 
 
 def release(bench: Bench) -> Figures:
@@ -66,17 +56,22 @@ def release(bench: Bench) -> Figures:
     with bench.using_code(ROOT):
         footprint.seconds_to_first_job(bench)  # compiles the libraries and handlers that both use
     for round_number, (position, measure) in product(bench.rounds, enumerate(MEASURES)):
-        values: dict[str, list[float]] = {side: [] for side, _ in sides}
-        for sample in range(measure.samples):
-            swapped = (round_number + position + sample) % 2
-            for side, root in reversed(sides) if swapped else sides:
-                with bench.using_code(root):
-                    values[side].append(measure.take(bench))
-        for side, samples in values.items():
-            yield measure.figure(side), median(samples)
-        yield measure.share, 100 * median(map(truediv, values[TODAY], values[RELEASED]))
+        values = {}
+        for side, root in reversed(sides) if (round_number + position) % 2 else sides:
+            with bench.using_code(root):
+                values[side] = measure.take(bench)
+        for side, _ in sides:
+            yield measure.figure(side), values[side]
+        yield measure.share, 100 * values[TODAY] / values[RELEASED]
 
 
-SCENARIOS = {
-    "release": Scenario("Against the release", release, [each.target() for each in MEASURES]),
-}
+# Today's code may be up to 10% worse.
+TARGETS = [
+    Target(what, [measure.share for measure in measures], comparison, bound, "%")
+    for what, measures, comparison, bound in (
+        ("no-op rates, `def` / `async def` at 1, and at 32", NO_OPS, "at least", 90),
+        ("`push` / `push_many`", PUSHES, "at least", 90),
+        ("push to start / start-up / memory", COSTS, "under", 110),
+    )
+]
+SCENARIOS = {"release": Scenario(f"Against {RELEASED}", release, TARGETS)}

@@ -4,9 +4,11 @@ import time
 from itertools import product
 
 from benchmarks.harness import Bench, Figures
-from benchmarks.scenario import Medians, Scenario, Target
+from benchmarks.scenario import Fact, Medians, Scenario, Target
 from qwp.config.settings import load
 from qwp.store import Store
+
+QUEUES, WORKERS = (1, 10, 100), (1, 5, 50)
 
 
 def growth(bench: Bench) -> Figures:
@@ -35,7 +37,7 @@ def memory_change(medians: Medians) -> float:
 def queues(bench: Bench) -> Figures:
     """One worker, with its backlog dealt out over the queues."""
     sizes = ((1, 4000), (32, 20_000))
-    for _, (concurrency, jobs), number in product(bench.rounds, sizes, (1, 10, 100)):
+    for _, (concurrency, jobs), number in product(bench.rounds, sizes, QUEUES):
         names = [f"bench{index}" for index in range(number)]
         count = bench.scaled(jobs)
         with bench.run():
@@ -47,7 +49,7 @@ def queues(bench: Bench) -> Figures:
 def workers(bench: Bench) -> Figures:
     """Workers at concurrency 1 on one queue, all sharing this machine's cores with Redis."""
     count = bench.scaled(8000)
-    for number in (1, 5, 50):
+    for number in WORKERS:
         with bench.run():
             start_workers(bench, number)
             for done in bench.rounds:
@@ -86,15 +88,34 @@ def payloads(bench: Bench) -> Figures:
 
 SCENARIOS = {
     "growth": Scenario(
-        "A long backlog",
+        "A backlog of 1,000,000",
         growth,
         [
-            Target("difference in rate", rate_change, "under", 10, "%"),
+            Target("the rate's difference from 100,000", rate_change, "under", 10, "%"),
             # PSS moves by some hundreds of KiB between identical runs.
-            Target("difference in memory", memory_change, "under", 1, " MiB"),
+            Target("the memory's difference", memory_change, "under", 1, " MiB"),
         ],
     ),
-    "queues": Scenario("Many queues", queues, plot=True),
-    "workers": Scenario("Many workers", workers),
-    "payloads": Scenario("Large payloads", payloads),
+    "queues": Scenario(
+        "1 / 10 / 100 busy queues",
+        queues,
+        [
+            Fact(
+                f"concurrency {concurrency}",
+                [f"queues: {n}, concurrency {concurrency} (jobs/s)" for n in QUEUES],
+                " jobs/s",
+            )
+            for concurrency in (1, 32)
+        ],
+    ),
+    "workers": Scenario(
+        "1 / 5 / 50 workers",
+        workers,
+        [Fact("on this one machine", [f"workers: {n} (jobs/s)" for n in WORKERS], " jobs/s")],
+    ),
+    "payloads": Scenario(
+        "Payloads of 1 KB / 100 KB",
+        payloads,
+        [Fact("concurrency 32", ["1 KB (jobs/s)", "100 KB (jobs/s)"], " jobs/s")],
+    ),
 }

@@ -2,10 +2,9 @@
 
 import time
 from itertools import product
-from operator import itemgetter
 
 from benchmarks.harness import Bench, Figures
-from benchmarks.scenario import Medians, Scenario, Target
+from benchmarks.scenario import Fact, Scenario, Target, Value, ratio
 from benchmarks.scenarios.flood import PENDING, tenants_job
 
 FAIR = "--fair-by=system_id"
@@ -36,6 +35,8 @@ def cost(bench: Bench) -> Figures:
     """
     count = bench.scaled(JOBS)
     for _, kind, (name, (tenants, flags)) in product(bench.rounds, ("sync", "async"), WAYS.items()):
+        if kind == "async" and LIMITS[0] in flags:
+            continue  # the limits are Redis's work, which is the same for both kinds
         with bench.run():
             fill(bench, range(count), tenants, f"{kind}_job")
             before = bench.redis_cpu_seconds()
@@ -45,29 +46,16 @@ def cost(bench: Bench) -> Figures:
             yield f"{kind}, {name} (jobs/s)", (count - 1) / (max(times) - min(times))
             if kind == "sync":
                 spent = bench.redis_cpu_seconds() - before
-                yield f"{name}: Redis's time for a job (µs)", spent / count * 1e6
+                yield redis_time(name), spent / count * 1e6
 
 
-def cost_targets(kind: str) -> list[Target]:
-    def rate(medians: Medians, name: str) -> float:
-        return medians[f"{kind}, {name} (jobs/s)"]
-
-    def loss(name: str) -> Target:
-        def share(medians: Medians) -> float:
-            return 100 * (1 - rate(medians, name) / rate(medians, "no turns"))
-
-        return Target(f"{kind}, {name}, rate lost", share, "at most", 25, "%")
-
-    def growth(medians: Medians) -> float:
-        return rate(medians, "10 tenants") / rate(medians, "10,000 tenants")
-
-    what = f"{kind}, a job's time with 10,000 tenants against 10"
-    return [loss("10 tenants"), loss("10,000 tenants"), Target(what, growth, "at most", 1.5, "x")]
+def rate_lost(kind: str, tenants: str) -> Value:
+    kept = ratio(f"{kind}, {tenants} tenants (jobs/s)", f"{kind}, no turns (jobs/s)", 100)
+    return lambda medians: 100 - kept(medians)
 
 
-def redis_growth(medians: Medians) -> float:
-    many, few = (medians[f"{n} tenants: Redis's time for a job (µs)"] for n in ("10,000", "10"))
-    return many / few
+def redis_time(way: str) -> str:
+    return f"{way}: Redis's time for a job (µs)"
 
 
 def behind_a_flood(bench: Bench) -> Figures:
@@ -101,19 +89,45 @@ def behind_a_flood(bench: Bench) -> Figures:
 
 SCENARIOS = {
     "fairness": Scenario(
-        "The cost of turns",
+        "Turns by tenant",
         cost,
         [
-            *cost_targets("sync"),
-            *cost_targets("async"),
+            *(
+                Target(
+                    f"rate lost with {tenants} tenants, `def` / `async def`",
+                    [rate_lost(kind, tenants) for kind in ("sync", "async")],
+                    "at most",
+                    25,
+                    "%",
+                )
+                for tenants in ("10", "10,000")
+            ),
             Target(
-                "Redis's time with 10,000 tenants against 10", redis_growth, "at most", 1.5, "x"
+                "Redis's time with 10,000 tenants against 10",
+                ratio(redis_time("10,000 tenants"), redis_time("10 tenants")),
+                "at most",
+                1.5,
+                "x",
+            ),
+            Fact(
+                "Redis's time with no turns / 10 / 10,000 tenants / each with both limits",
+                list(map(redis_time, WAYS)),
+                " µs",
             ),
         ],
     ),
     "turns": Scenario(
         "Behind another tenant's flood",
         behind_a_flood,
-        [Target("behind 20,000", itemgetter("behind 20,000: its end (s)"), "at most", 2, " s")],
+        [
+            Target("a job ends, behind 20,000", "behind 20,000: its end (s)", "at most", 2, " s"),
+            Fact("behind 1,000,000", "behind 1,000,000: its end (s)", " s"),
+            Fact(
+                "memory added for a waiting job",
+                "behind 1,000,000: memory added for a job (bytes)",
+                " bytes",
+            ),
+        ],
+        rounds=1,
     ),
 }

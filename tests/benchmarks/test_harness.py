@@ -1,10 +1,11 @@
 import shutil
+import time
 
 import pytest
 
-from benchmarks import harness, report, results
+from benchmarks import harness
 from benchmarks.harness import Bench, BenchmarkError, job_json
-from benchmarks.scenarios import records, release
+from benchmarks.scenarios import records
 
 
 @pytest.fixture
@@ -49,38 +50,15 @@ def test_jobs_that_end_in_waves_get_their_true_rate(bench):
     assert bench.rate(640) == pytest.approx(64 / 0.02)
 
 
-def test_the_report_merges_scenarios_and_keeps_the_prose(tmp_path):
-    saved, page = tmp_path / "results.json", tmp_path / "page.md"
-    page.write_text(f"Before.\n{report.BEGIN}\nstale\n{report.END}\nAfter.\n")
-    for name, figures in (
-        ("startup", {"start to first job (s)": [0.1]}),
-        ("delayed", {"latest (ms)": [1, 2, 900]}),
-        ("startup", {"start to first job (s)": [0.8, 0.9, 0.2]}),
-    ):
-        results.save(saved, name, results.Result(figures, "a machine", "2030-01-02", 1))
-    report.write_page(page, results.load(saved))
-
-    text = " ".join(page.read_text().split())
-    assert text.startswith("Before.") and text.endswith("After.") and "stale" not in text
-    assert "| 0.80 s | under 0.7 s | MISSED |" in text
-    assert "| 2.00 ms | under 100 ms | met |" in text
-    assert "| 0.20 to 0.90 |" in text
-
-
-def test_the_comparison_with_the_release_is_reported_without_the_other_tables(tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text(others := f"{report.BEGIN}\nThe other tables.\n{report.END}\n")
-    figures = {
-        measure.figure(side): [value]
-        for measure in release.MEASURES
-        for side, value in ((release.RELEASED, 100), (release.TODAY, 80))
-    } | {measure.share: [80] for measure in release.MEASURES}
-    report.write_page(page, {"release": results.Result(figures, "a machine", "2030-01-02", 1)})
-
-    assert page.read_text().startswith(others)
-    text = " ".join(page.read_text().split())
-    assert "push_many | 80.0% | at least 90% | MISSED |" in text
-    assert "start to first job | 80.0% | under 110% | met |" in text
+def test_a_deployed_worker_is_a_round_trip_away_and_logs_every_job(bench, monkeypatch):
+    monkeypatch.setattr(harness, "ROUND_TRIP_SECONDS", 0.05)
+    with bench.as_deployed(), bench.across_a_network() as network, network.pinging():
+        bench.produce("qwp", "sync_job", 10, "push_many")
+        assert len(bench.redis.lindex("queue:bench:pending", 0)) > 1000
+        bench.start_qwp()
+        assert bench.drain(10) < 1 / 0.05
+        assert network.round_trip(0, time.time()) >= 0.05
+    bench.wait(lambda: bench.log_lines() >= 10, "a line for each job")
 
 
 def test_a_run_whose_jobs_left_no_result_does_not_count_as_one_with_records(bench):
