@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from benchmarks.results import Result
-from benchmarks.scenarios import SCENARIOS, deployed, footprint, speed
+from benchmarks.scenarios import SCENARIOS, deployed, footprint, shards, speed
 from benchmarks.scenarios.release import RELEASED, TODAY
 from benchmarks.tables import ROW_HEADERS, cells, markdown, number, span
 
@@ -24,7 +24,8 @@ def label(contender: str) -> str:
 
 def rate_and_range(result: Result, contender: str, concurrency: int) -> str:
     name = speed.rate_name(contender, concurrency)
-    return f"{number(result.medians[name])} ({span(result.figures[name])})"
+    rate, rounds = number(result.medians[name]), result.figures[name]
+    return f"{rate} ({span(rounds)})" if len(rounds) > 1 else rate
 
 
 def rate_panels(result: Result, contenders: Sequence[str]) -> Panels:
@@ -107,9 +108,28 @@ def redis_cpu(result: Result) -> Section:
     return Section({"redis-cpu": markdown(headers, rows)})
 
 
+def cluster(result: Result) -> Section:
+    columns = {
+        "Redis's µs a job": "Redis (µs/job)",
+        "a worker's µs": "worker (µs/job)",
+        "bytes": "network (bytes/job)",
+        "100,000 a second: primaries": "100,000 a second (primaries)",
+        "worker cores": "100,000 a second (worker cores)",
+        "Gbit/s": "100,000 a second (Gbit/s)",
+    }
+
+    def cell(case: str, figure: str) -> str:
+        value = result.medians[f"{case}, {figure}"]
+        return f"{value:.0f}" if "primaries" in figure else number(value)
+
+    rows = [[c.name, *(cell(c.name, each) for each in columns.values())] for c in shards.CASES]
+    return Section({"shards": f"{markdown(['', *columns], rows)}\n\n{targets('shards', result)}"})
+
+
 SECTIONS: dict[str, Callable[[Result], Section]] = {
     "network": network,
     "loopback": loopback,
     "redis-time": redis_time,
     "redis-cpu": redis_cpu,
+    "shards": cluster,
 }

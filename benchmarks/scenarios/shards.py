@@ -83,7 +83,7 @@ def shards(bench: Bench) -> Figures:
     """Three pools, with a prefix each, drain equal backlogs of no-op jobs on a cluster of three
     primaries with a replica each: on loopback, with payloads of 1 KB and default logging. Redis's
     time and bytes include the push and replication. The figures for 100,000 jobs a second are
-    [arithmetic](sharding.md#what-100000-jobs-a-second-would-need) on these, not a run.
+    arithmetic on these, not a run.
     """
     with (
         tempfile.TemporaryDirectory(prefix="qwp-shards-") as folder,
