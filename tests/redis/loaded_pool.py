@@ -63,7 +63,7 @@ class LoadedPool(contextlib.ExitStack):
             *(f"--lease={SHORT_LEASE}", "--sleep=3600"),
         ]
         worker = Worker(flags, clean_environment(), self.folder / f"worker-{number}.log")
-        self.callback(lambda: print(*re.findall(".*WARNING (?!job retry).*\n", worker.log)[-30:]))
+        self.callback(lambda: print(*re.findall(".*WARNING (?!job failed).*\n", worker.log)[-30:]))
         self.callback(worker.kill)
         return worker
 

@@ -1,6 +1,7 @@
 """While a slot's keys are on two nodes, our scripts are refused before they start."""
 
 import contextlib
+import json
 
 import pytest
 import redis
@@ -9,7 +10,7 @@ import qwp
 from qwp.config.settings import load
 from qwp.protocol import WorkerInfo, WorkerState
 from qwp.store import Store
-from tests.support.redis_cluster import RedisCluster, begin_move, finish_move, move_keys
+from tests.support.redis_cluster import RedisCluster, begin_move, finish_move, move_keys, slot_of
 from tests.support.wait import wait_until
 
 PREFIX = "{mail}:"  # in the first half of the slots
@@ -72,3 +73,26 @@ def test_a_proxy_that_follows_the_redirection_is_refused_as_well(tmp_path):
         asking = target.client.pipeline(transaction=False).execute_command("ASKING")
         with pytest.raises(redis.ResponseError, match="during rehashing"):
             asking.eval("return 1", count, *rest).execute()
+
+
+@pytest.mark.parametrize("program", ["redis8-server", "valkey-server"])
+def test_pushes_follow_an_atomic_move_and_each_is_queued_once(tmp_path, program):
+    with (
+        RedisCluster(tmp_path, 2, program=program) as cluster,
+        qwp.Client(cluster.url, key_prefix=PREFIX) as client,
+    ):
+        (source, target), slot = cluster.primaries, slot_of(PREFIX)
+        pushed = client.push_many("q", "succeed", [{}] * 1000)
+        if program == "valkey-server":
+            source.cluster("MIGRATESLOTS", "SLOTSRANGE", slot, slot, "NODE", target.cluster("MYID"))
+        else:
+            target.cluster("MIGRATION", "IMPORT", slot, slot)
+
+        def push_and_see_if_moved():
+            moved = not source.count_keys(PREFIX)
+            pushed.append(client.push("q", "succeed"))
+            return moved
+
+        wait_until(push_and_see_if_moved, interval=0.001)
+        pending = target.client.lrange(f"{PREFIX}queue:q:pending", 0, -1)
+        assert [json.loads(entry)["id"] for entry in reversed(pending)] == pushed

@@ -59,7 +59,10 @@ def check_the_others_noticed_nothing(pools, cluster):
 
 
 def test_the_load_divides_and_a_planned_failover_loses_and_repeats_nothing(cluster, pools):
+    for primary in cluster.primaries:
+        primary.client.config_resetstat()  # the pools did not start at the same moment
     for pool, primary in zip(pools, cluster.primaries, strict=True):
+        pool.wait_for_progress()
         assert primary.client.dbsize() and pool.received_by(primary)
         assert all(key.startswith(pool.prefix.encode()) for key in primary.client.scan_iter())
     assert not any(other.received_by(cluster.primaries[0]) for other in pools[1:])
