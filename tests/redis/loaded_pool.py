@@ -41,7 +41,7 @@ for ($n = 0; $n < 25; $n++) {{
 class LoadedPool(contextlib.ExitStack):
     """Its one queue has the name of its prefix's tag."""
 
-    def __init__(self, cluster, queue, folder, size):
+    def __init__(self, cluster, queue, folder, size, sleep):
         super().__init__()
         self.queue, self.prefix, self.folder = queue, f"{{{queue}}}:", folder / queue
         self.folder.mkdir()
@@ -53,14 +53,13 @@ class LoadedPool(contextlib.ExitStack):
         self._threads = ThreadPoolExecutor()
         self.callback(self._threads.shutdown, wait=False)
         self.callback(self._stopping.set)
-        self.workers = [self._start_worker(number) for number in range(size)]
+        self.workers = [self._start_worker(number, sleep) for number in range(size)]
 
-    def _start_worker(self, number):
+    def _start_worker(self, number, sleep):
         flags = [
             *(f"--redis-url={self._cluster.url}", f"--key-prefix={self.prefix}"),
             *(f"--handlers={UNRULY_HANDLERS_FILE}", f"--queues={self.queue}", "--concurrency=32"),
-            # They never poll, so they go on only if their blocked calls follow the primary.
-            *(f"--lease={SHORT_LEASE}", "--sleep=3600"),
+            *(f"--lease={SHORT_LEASE}", f"--sleep={sleep}"),
         ]
         worker = Worker(flags, clean_environment(), self.folder / f"worker-{number}.log")
         self.callback(lambda: print(*re.findall(".*WARNING (?!job failed).*\n", worker.log)[-30:]))

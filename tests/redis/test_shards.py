@@ -30,11 +30,17 @@ def cluster(tmp_path):
 
 
 @pytest.fixture
-def pools(cluster, tmp_path):
+def sleep():
+    """Workers never poll, so they go on only if their blocked calls follow the primary."""
+    return 3600
+
+
+@pytest.fixture
+def pools(cluster, tmp_path, sleep):
     """The first is the one that tests disturb. Each of its two workers could rob the other."""
     with contextlib.ExitStack() as stack:
         pools = [
-            stack.enter_context(LoadedPool(cluster, queue, tmp_path, size))
+            stack.enter_context(LoadedPool(cluster, queue, tmp_path, size, sleep))
             for queue, size in zip(QUEUES, (2, 1, 1), strict=True)
         ]
         for pool in pools:
@@ -83,6 +89,8 @@ def test_the_load_divides_and_a_planned_failover_loses_and_repeats_nothing(clust
     check_the_others_noticed_nothing(pools, cluster)
 
 
+# Lost writes can give the watch back to an executor that has ended. Only a poll takes it over.
+@pytest.mark.parametrize("sleep", [1], ids=["polling"])
 @pytest.mark.parametrize("lags", [False, True], ids=["replica in step", "replica lags"])
 def test_a_killed_primary_loses_only_what_its_replica_had_not_received(cluster, pools, lags):
     pool, old, new = pools[0], cluster.primaries[0], cluster.replicas[0]
