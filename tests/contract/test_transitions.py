@@ -172,7 +172,7 @@ class QueueModel(stateful.RuleBasedStateMachine):
     @stateful.rule(worker=workers)
     def crash_the_executor(self, worker):
         dead = self.executors[worker]
-        owned = self.store.workers.held(worker, retired=[dead.number])
+        owned = self.store.workers.held(worker, alive=[])
         assert sorted(job.token for job in owned) == self.tokens_of(dead.token_prefix)
         self.release(owned)
         assert dead.exchange.call([], 5)[1] == []  # a call that was still on its way

@@ -183,6 +183,26 @@ def test_a_worker_whose_lease_lapsed_for_a_while_returns_to_the_line(harness, cl
     assert {run["worker"] for run in harness.runs()} == {watcher.pid, other.pid}
 
 
+def test_a_failover_that_gives_the_watch_back_to_an_ended_executor_is_mended(harness, client):
+    [worker] = start_idle(harness, 1, "--lease=3600")
+    [ended] = worker.executors()
+    keys = [*harness.redis.keys("qwp:idle:*"), *harness.redis.keys("qwp:worker:*")]
+    on_the_replica = {key: harness.redis.dump(key) for key in keys}
+    [line, heartbeat], [watcher] = keys, harness.redis.zrange(keys[0], 0, -1)
+    ended.kill()
+    wait_until(lambda: harness.redis.zrange(line, 0, -1) not in ([], [watcher]))
+
+    with harness.redis.pipeline() as failover:
+        for key, value in on_the_replica.items():
+            failover.restore(key, 0, value, replace=True)
+        failover.client_pause(2500).execute()
+    harness.wait_for_heartbeats_after(2)
+
+    assert not harness.redis.hexists(heartbeat, "call:1")
+    client.push("q", "ok")
+    harness.wait_for(processed_total=1)
+
+
 def test_a_watcher_whose_gil_is_held_loses_the_watch_to_its_replacement(harness, client):
     os.mkfifo(harness.folder / "fifo")
     [worker] = start_idle(harness, 1, "--concurrency=4")

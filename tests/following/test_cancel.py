@@ -156,9 +156,9 @@ def test_a_suspect_that_waits_for_its_process_never_starts(client, consumer, sto
 
     assert client.cancel("a") == "waiting"
 
-    [suspect] = store.workers.held(worker.id)
+    [suspect] = store.workers.held(worker.id, [1])
     reply, jobs = worker.exchange.take_suspect(suspect)
-    assert (jobs, reply.dropped, store.workers.held(worker.id)) == ([], ("q",), [])
+    assert (jobs, reply.dropped, store.workers.held(worker.id, [1])) == ([], ("q",), [])
 
 
 def test_it_comes_too_late_for_a_job_that_has_ended(client, work):

@@ -268,7 +268,7 @@ class World:
             self.model.drop(job)
 
     def reservation_of(self, worker, data):
-        held = worker.store.workers.held(worker.id)
+        held = worker.store.workers.held(worker.id, [1])
         return next((each for each in held if self.store.workers.read([each]) == [data]), None)
 
     def kill(self):

@@ -89,8 +89,6 @@ def test_the_load_divides_and_a_planned_failover_loses_and_repeats_nothing(clust
     check_the_others_noticed_nothing(pools, cluster)
 
 
-# Lost writes can give the watch back to an executor that has ended. Only a poll takes it over.
-@pytest.mark.parametrize("sleep", [1], ids=["polling"])
 @pytest.mark.parametrize("lags", [False, True], ids=["replica in step", "replica lags"])
 def test_a_killed_primary_loses_only_what_its_replica_had_not_received(cluster, pools, lags):
     pool, old, new = pools[0], cluster.primaries[0], cluster.replicas[0]

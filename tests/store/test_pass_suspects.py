@@ -26,7 +26,7 @@ def test_an_idle_worker_inherits_a_suspect_unless_its_pod_is_on_standby(redis_se
         idle.exchange("idle", 1).call([], 1)  # joins the line
         busy.workers.stand_by("p", ["b"] if on_standby else [], 60)
 
-        busy.workers.pass_suspects("busy", busy.workers.held("busy"))
+        busy.workers.pass_suspects("busy", busy.workers.held("busy", [1]))
 
-        holders = [worker for worker in ("busy", "idle") if busy.workers.held(worker)]
+        holders = [worker for worker in ("busy", "idle") if busy.workers.held(worker, [1])]
         assert holders == (["busy"] if on_standby else ["idle"])

@@ -80,10 +80,10 @@ class Workers:
     def leave(self, worker: str) -> None:
         self._redis.run("leave", {"worker": worker, "queues": self._redis.settings.queues})
 
-    def held(self, worker: str, retired: Sequence[int] = ()) -> list[Held]:
-        """The jobs that a worker owns. The `retired` executors are first barred from reserving."""
+    def held(self, worker: str, alive: Sequence[int]) -> list[Held]:
+        """The jobs that a worker owns. Executors not in `alive` are first barred from reserving."""
         queues = self._redis.settings.queues
-        request = {"worker": worker, "group": self._group, "queues": queues, "retired": retired}
+        request = {"worker": worker, "group": self._group, "queues": queues, "alive": alive}
         return _as_held(self._redis.run("held", request))
 
     def orphans(

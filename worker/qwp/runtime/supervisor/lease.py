@@ -82,6 +82,8 @@ class Lease:
         if silence > min(lease / 2, _LEASE_MAY_END_AFTER):
             for executor in executors:  # others drop them from the line while our lease has lapsed
                 executor.recall()
+            # The silence may have been a failover, which can bring back an executor that has ended.
+            self.reclaim.search_own_jobs_soon()
         if beat.suspects != (self.last_reply.suspects if self.last_reply else 0):
             self.reclaim.suspects_changed = True
         self.last_reply, self._renewed_at = beat, now

@@ -49,6 +49,9 @@ class Reclaim:
         self._calls = 0
         self._unconfirmed: list[JobResult] = []  # sent to Redis, which has yet to answer
 
+    def search_own_jobs_soon(self) -> None:
+        self._own_search_at = 0.0
+
     def own_jobs(self, executors: Sequence[ExecutorProcess], working: bool, now: float) -> bool:
         """`now` is Redis's clock. Returns whether there is more to do."""
         self._confirm()
@@ -61,7 +64,10 @@ class Reclaim:
         elif not (ended or self.suspects_changed or give_up_suspects):
             return False
         self.suspects_changed, self._own_search_at = False, 0.0  # 0 until we have the list
-        held = self._store.workers.held(self._worker, list(ended))
+        alive = [
+            each for each in executors if each.number not in ended and not each.settled.is_set()
+        ]
+        held = self._store.workers.held(self._worker, [each.number for each in alive])
         self._own_search_at = time.monotonic() + self._search_every
         for executor in ended.values():
             self._relay.take_over(executor, held)
@@ -70,9 +76,6 @@ class Reclaim:
 
         suspects = [job for job in held if job.owner.awaits_isolation]
         self.suspects = sorted(suspects, key=lambda job: job.owner.call)
-        alive = [
-            each for each in executors if each.number not in ended and not each.settled.is_set()
-        ]
         attended = {0, *(each.number for each in alive)}
         unattended = [job for job in held if job.owner.executor not in attended]
         if not working:
