@@ -37,6 +37,7 @@ tolerations: []
 # Empty means that the replicas prefer different nodes.
 affinity: {}
 
+# These requests suit about 100 pools. For 1,000, request 500m and 384Mi; the limit can stay.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {memory: 512Mi}

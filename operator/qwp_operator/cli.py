@@ -1,7 +1,9 @@
 """The `qwp-operator` command."""
 
 import asyncio
+import contextlib
 import logging
+import resource
 import threading
 import time
 from collections.abc import Sequence
@@ -68,6 +70,7 @@ def main(
     if click.get_current_context().invoked_subcommand:
         return
     accept_sigterm()
+    _raise_open_files_limit()
     logs.configure(log_level, log_format)
     logging.getLogger("kopf").setLevel(logging.WARNING)  # it logs a line for every event
     try:
@@ -78,6 +81,13 @@ def main(
     kube, wanted = Kube(require_leader=election.require_leader), set(namespaces)
     excluded = namespace_access.forbidden(kube, wanted)
     asyncio.run(_operate(kube, election, wanted - excluded, excluded, metrics_port))
+
+
+def _raise_open_files_limit() -> None:
+    """Each pool has a connection to its Redis, and some container runtimes allow 1,024 at first."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):  # macOS refuses an unlimited one
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 async def _operate(

@@ -81,9 +81,17 @@ async def _run_kopf(
     await kopf.run_tasks([*tasks, *guards], ignored=ours)
 
 
+class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
+    """kopf copies each object that it sees, to work out a diff that our handlers never read."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.process.ultimate_exiting_timeout = None  # or kopf kills us 10 minutes after it ends
+    settings.persistence.diffbase_storage = _NoDiffs()
     settings.posting.enabled = False
     settings.scanning.disabled = True  # it would need rights across the cluster
     settings.watching.server_timeout = 600
