@@ -28,15 +28,15 @@ def workload(*pods, replicas=None):
     return Workload(replicas, pods, "new", ("older", "old", "new"))
 
 
-def connect(url):
-    return PoolRedis(RedisTarget(url), require_leader=lambda: None)
+def connect(url, prefix=""):
+    return PoolRedis(RedisTarget(url, key_prefix=prefix), require_leader=lambda: None)
 
 
 def applier(url, metrics=None):
     """With a real Redis, and no API server."""
     kube, body = Kube(), {"metadata": {"namespace": "shop", "name": "emails", "uid": "uid"}}
     connector = RedisConnector(kube)
-    connector.refresh(pool(redis={"url": url}), failing=False, now=0)
+    connector.refresh(pool(redis={"url": url}), failing=False, has_pods=False, now=0)
     deployment = PoolDeployment(kube, "shop", "emails")
     schedules = PoolSchedules(Ticker(), None, PoolMetrics("shop", "emails"))
     return Applier(deployment, connector, StatusWriter(kube, body), schedules, metrics)

@@ -8,6 +8,7 @@ import pytest
 from qwp.protocol import WorkerInfo, WorkerState
 from qwp_operator.controller.followed_jobs import FollowedJobs
 from qwp_operator.kube.client import ApiError
+from qwp_operator.policy.demand import queues_to_read
 from qwp_operator.queues import pool_redis
 from qwp_operator.queues.auditor import Auditor
 from qwp_operator.queues.pool_redis import PoolRedis, RedisTarget
@@ -65,7 +66,7 @@ class Loop(Passes):
 
     def run(self):
         settings = self.pool.settings
-        snapshot = self.redis.snapshot(settings.queues, 10, self.pool.key)
+        snapshot = self.redis.snapshot(queues_to_read(settings), 10, self.pool.key)
         self.followed = self.followed_jobs.observe(self.redis, settings, snapshot, self.now)
         return super().run(snapshot=snapshot)
 
@@ -99,9 +100,10 @@ def test_a_queue_that_only_php_serves_is_audited(spec, redis, store, lose_job):
     wait_until(lambda: has_ended(store, job_id) and not is_auditing())
 
 
-def test_a_pool_that_follows_no_job_sends_only_its_snapshots(redis, client, redis_server):
+@pytest.mark.parametrize("worker", [{}, {"forwardUnknownTo": "php"}], ids=["plain", "forwarding"])
+def test_a_pool_that_follows_no_job_sends_only_its_snapshots(worker, redis, client, redis_server):
     client.push("emails", "work")
-    loop = Loop(redis)
+    loop = Loop(redis, worker=worker)
     loop.run()
     log = CommandLog(redis_server.client)
     for _ in range(40):

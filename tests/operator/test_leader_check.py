@@ -11,7 +11,7 @@ from tests.support.tenants import Consumer, job_of
 from tests.support.ticks import move_tick
 
 REDIS_WRITES = {
-    "discover_queues": (),
+    "discover_queues": (0,),
     "set_markers": ("shop/emails", ["pod"]),
     "end_lease": ("worker",),
     "save_lessons": ("shop/emails", "{}"),
@@ -25,6 +25,7 @@ REDIS_WRITES = {
 REDIS_READS = {
     *("snapshot", "list_workers", "is_stranded", "read_lessons", "read_claim"),
     *("read_declared", "list_schedules", "schedule_owners", "count_open_batches", "close"),
+    *("queue_check", "known_queues_check", "find_new_work"),
 }
 KUBERNETES_WRITES = {
     "create": ("events", "shop", {}),

@@ -316,7 +316,7 @@ def test_a_problem_that_comes_and_goes_is_warned_of_once_a_minute():
         ("a", {}, {}, (1, True)),
         ("", {"replicas": 0}, {"pending": 1}, (1, False)),
         ("", {"replicas": 0}, {"readable": False}, (1, False)),
-        ("", {"queues": ["*"]}, {}, (0.25, False)),
+        ("", {"queues": ["*"]}, {}, (5, True)),
     ],
     ids=["idle", "with pods", "with work", "unreadable", "every queue"],
 )

@@ -5,25 +5,25 @@ from collections.abc import Mapping
 from qwp.config.settings import Settings
 from qwp.errors import RedisError
 from qwp.protocol import QueueView, Snapshot, WorkerView
+from qwp_operator.policy.demand import served
 from qwp_operator.policy.observed import FollowedView
 from qwp_operator.queues.auditor import Auditor
 from qwp_operator.queues.pool_redis import PoolRedis
 
 _LIST_WORKERS_EVERY = 15.0  # seconds: it reads every worker on the Redis
-_TRY_TARGET_EVERY = 9.0  # so every second pass of an idle pool
 
 
 class FollowedJobs:
     def __init__(self, pool_key: str) -> None:
         self._key, self._auditor = pool_key, Auditor(pool_key)
-        self._list_workers_at = self._try_target_at = 0.0
+        self._list_workers_at = 0.0
 
     def observe(
         self, redis: PoolRedis, settings: Settings, snapshot: Snapshot, now: float
     ) -> FollowedView:
         """Audits start here, since they need no plan, and no write that Kubernetes may refuse."""
-        views = snapshot.queues
-        self._auditor.start(redis, self._to_audit(views, settings.forward_unknown_to, now))
+        self._auditor.start(redis, [name for name, q in snapshot.queues.items() if q.audit_due])
+        views = served(snapshot, settings)
         if not (settings.keep_result or any(view.followed for view in views.values())):
             return FollowedView()
         try:
@@ -33,15 +33,6 @@ class FollowedJobs:
 
     def close(self) -> None:
         self._auditor.stop()
-
-    def _to_audit(self, views: Mapping[str, QueueView], target: str, now: float) -> list[str]:
-        due = [name for name, view in views.items() if view.audit_due]
-        # A forwarded job takes its record along, to a queue that only PHP may serve. Trying its
-        # audit costs less than having it in every snapshot.
-        if target and target not in views and now >= self._try_target_at:
-            self._try_target_at = now + _TRY_TARGET_EVERY
-            due.append(target)
-        return due
 
     def _other_workers(self, redis: PoolRedis, now: float) -> list[WorkerView]:
         if now < self._list_workers_at:

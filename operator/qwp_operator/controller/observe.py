@@ -12,6 +12,7 @@ from qwp_operator.controller.redis_connector import RedisConnector
 from qwp_operator.kube.client import timestamp
 from qwp_operator.kube.deployment import PoolDeployment
 from qwp_operator.kube.status_writer import StatusWriter
+from qwp_operator.policy.demand import queues_to_read
 from qwp_operator.policy.drift import ownership_problem
 from qwp_operator.policy.observed import FollowedView, Observed, Unmanaged
 from qwp_operator.policy.problems import Problem
@@ -39,7 +40,6 @@ class Observer:
         self._generation = 0
         self._pool: Pool | None = None
         self._invalid_spec: Problem | None = None
-        self._discover_at = 0.0
         self._lessons: str | None = None
 
     def read_pool(self, body: Json) -> None:
@@ -65,7 +65,8 @@ class Observer:
             return Unmanaged(problem, self._generation, status, timestamp())
 
         reachable = status.condition("RedisReachable")
-        self._connector.refresh(pool, bool(reachable and reachable.status == "False"), now)
+        failing = bool(reachable and reachable.status == "False")
+        self._connector.refresh(pool, failing, deployment.has_pods, now)
         snapshot, unreadable = self._snapshot(pool, now)
         declared, followed = None, FollowedView()
         if snapshot and (redis := self._connector.redis):
@@ -94,13 +95,13 @@ class Observer:
         self._connector.close()
 
     def _snapshot(self, pool: Pool, now: float) -> tuple[Snapshot | None, Problem | None]:
-        redis, queues = self._connector.redis, pool.settings.queues
+        redis, queues = self._connector.redis, queues_to_read(pool.settings)
         if redis is None:
             return None, self._connector.problem
         try:
             # A pool of every queue has not seen them all unless discovery works too.
-            if not queues and now >= self._discover_at:
-                self._discover_at = now + redis.discover_queues()
+            if not queues:
+                redis.discover_queues(now)
             if pool.spec.scaling.target_wait_seconds and self._lessons is None:
                 self._lessons = redis.read_lessons(pool.key)
             return redis.snapshot(queues, pool.spec.scaling.wake_ahead_seconds, pool.key), None

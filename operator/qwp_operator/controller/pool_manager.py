@@ -8,10 +8,12 @@ from qwp_operator.controller.metrics import PoolMetrics
 from qwp_operator.controller.pool_loop import PoolLoop
 from qwp_operator.controller.queue_overlap import QueueOverlap
 from qwp_operator.controller.reconcile import Shared
+from qwp_operator.controller.scheduler import Scheduler
 from qwp_operator.controller.sweeper import Scope, Sweeper
 from qwp_operator.kube.client import Kube
 from qwp_operator.kube.watches import PoolKey, PoolVersion
 from qwp_operator.queues.idle_poller import IdlePoller
+from qwp_operator.queues.queue_scanner import QueueScanner
 from qwp_operator.queues.ticker import Ticker
 from qwp_operator.spec import PLURAL
 
@@ -26,6 +28,7 @@ class PoolManager:
     ) -> None:
         self._kube, self._lease_uid, self._namespaces = kube, lease_uid, namespaces
         self._lock = threading.Lock()
+        self._scheduler = Scheduler()
         self._versions: dict[PoolKey, PoolVersion] = {}
         self._loops: dict[PoolKey, PoolLoop] = {}
         self._shared: Shared | None = None  # only while leading
@@ -41,7 +44,7 @@ class PoolManager:
                 self._versions[key] = version
             running = key in self._loops and self._loops[key].wake(PLURAL)
             if self._shared and version and not running:
-                self._loops[key] = PoolLoop(self._shared, *key)
+                self._loops[key] = PoolLoop(self._scheduler, self._shared, *key)
 
     def child_changed(self, key: PoolKey, kind: str) -> None:
         if loop := self._loops.get(key):
@@ -52,7 +55,9 @@ class PoolManager:
             if leading and not self._shared:
                 log.info("This replica is now the leader")
                 self._shared = shared = self._share()
-                self._loops = {key: PoolLoop(shared, *key) for key in self._versions}
+                self._loops = {
+                    key: PoolLoop(self._scheduler, shared, *key) for key in self._versions
+                }
             elif self._shared and not leading:
                 log.info("This replica is no longer the leader")
                 self._shared.sweeper.stop()
@@ -71,7 +76,7 @@ class PoolManager:
     def _share(self) -> Shared:
         scope = Scope(self._lease_uid(), self._namespaces, self._pool_exists)
         sweeper = Sweeper(scope, self._kube.require_leader)
-        return Shared(self._kube, IdlePoller(), QueueOverlap(), Ticker(), sweeper)
+        return Shared(self._kube, IdlePoller(), QueueScanner(), QueueOverlap(), Ticker(), sweeper)
 
     def _pool_exists(self, namespace: str, name: str) -> bool:
         body = self._kube.get(PLURAL, namespace, name)

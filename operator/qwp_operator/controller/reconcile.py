@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from qwp_operator.controller.apply import Applier
+from qwp_operator.controller.idle_watch import IdleWatch
 from qwp_operator.controller.metrics import PoolMetrics
 from qwp_operator.controller.observe import Observer
 from qwp_operator.controller.pool_schedules import PoolSchedules
@@ -20,7 +21,8 @@ from qwp_operator.policy.memory import Memory
 from qwp_operator.policy.observed import Observed, Unmanaged
 from qwp_operator.policy.plan import plan
 from qwp_operator.policy.publication import throttled_warnings
-from qwp_operator.queues.idle_poller import IdlePoller, IdlePool
+from qwp_operator.queues.idle_poller import IdlePoller
+from qwp_operator.queues.queue_scanner import QueueScanner
 from qwp_operator.queues.ticker import Ticker
 from qwp_operator.spec import Json
 
@@ -30,17 +32,18 @@ class Shared(NamedTuple):
 
     kube: Kube
     poller: IdlePoller
+    scanner: QueueScanner
     overlap: QueueOverlap
     ticker: Ticker
     sweeper: Sweeper
 
 
 class Reconciler:
-    def __init__(self, shared: Shared, body: Json, wake: Callable[[], None]) -> None:
+    def __init__(self, shared: Shared, body: Json, wake: Callable[[], object]) -> None:
         meta = body["metadata"]
         self.uid = meta["uid"]
         self.metrics = PoolMetrics(meta["namespace"], meta["name"])
-        self._poller, self._wake = shared.poller, wake
+        self._idle_watch = IdleWatch(shared.poller, shared.scanner, wake)
         self._deployment = PoolDeployment(shared.kube, meta["namespace"], meta["name"])
         self._connector = RedisConnector(shared.kube)
         self._status_writer = StatusWriter(shared.kube, body)
@@ -52,8 +55,7 @@ class Reconciler:
 
     @property
     def has_pods(self) -> bool:
-        workload = self._deployment.view.workload
-        return bool(workload.pods or workload.replicas)
+        return self._deployment.has_pods
 
     def read_pool(self, body: Json) -> None:
         self._observer.read_pool(body)
@@ -62,7 +64,7 @@ class Reconciler:
         """Returns the seconds until the next pass, if nothing wakes the pool sooner."""
         observed = self._observer.observe(changed, now)
         if isinstance(observed, Unmanaged):
-            self._poller.forget(self)
+            self._idle_watch.stop()
             next_step = leave_alone(observed, self._memory, now)
             self.metrics.update_unmanaged(observed.problem, next_step.publication.status)
         else:
@@ -82,7 +84,7 @@ class Reconciler:
             self._status_writer.record(warning)
 
     def close(self) -> None:
-        self._poller.forget(self)
+        self._idle_watch.stop()
         self._observer.close()
 
     def _plan_and_apply(self, observed: Observed, now: float) -> FollowUp:
@@ -95,12 +97,8 @@ class Reconciler:
         applied = self._applier.apply(planned, observed.pool.key)
         next_step = follow_up(observed, planned, applied, now)
         self.metrics.update(observed, planned, next_step)
-        self._poll_while_idle(observed, next_step.next_pass.idle)
-        return next_step
-
-    def _poll_while_idle(self, observed: Observed, idle: bool) -> None:
-        redis, ahead = self._connector.redis, observed.pool.spec.scaling.wake_ahead_seconds
-        if idle and redis and observed.snapshot:
-            self._poller.watch(self, IdlePool(redis, ahead, observed.snapshot.queues, self._wake))
+        if next_step.next_pass.idle and observed.snapshot and (redis := self._connector.redis):
+            self._idle_watch.start(redis, observed.pool, observed.snapshot)
         else:
-            self._poller.forget(self)
+            self._idle_watch.stop()
+        return next_step

@@ -12,8 +12,8 @@ from qwp_operator.queues.host_names import qualify
 from qwp_operator.queues.pool_redis import PoolRedis, RedisTarget, redis_problem
 from qwp_operator.spec import Pool
 
-# Seconds between readings of the Secrets.
-_REREAD_EVERY, _REREAD_WHILE_FAILING = 20, 3
+# Seconds between readings of the Secrets. For idle pools, these are most of our calls to the API.
+_REREAD_WITH_PODS, _REREAD_IDLE, _REREAD_WHILE_FAILING = 20, 60, 3
 
 
 class RedisConnector:
@@ -32,8 +32,10 @@ class RedisConnector:
         values = [value.decode(errors="replace").strip() for value in self._secret_values]
         return replace(self._secrets, values=values + (self.redis.passwords if self.redis else []))
 
-    def refresh(self, pool: Pool, failing: bool, now: float) -> None:
-        every = _REREAD_WHILE_FAILING if failing or self._secrets.missing else _REREAD_EVERY
+    def refresh(self, pool: Pool, failing: bool, has_pods: bool, now: float) -> None:
+        every = _REREAD_WITH_PODS if has_pods else _REREAD_IDLE
+        if failing or self._secrets.missing:
+            every = _REREAD_WHILE_FAILING
         if pool.generation == self._generation and now - self._read_at < every:
             return
         secrets, target, missing = Secrets(self._kube, pool.namespace), None, None

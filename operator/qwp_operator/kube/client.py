@@ -25,7 +25,9 @@ _ROOTS = {
     "secrets": "/api/v1",
     "events": "/api/v1",
 }
-_MAX_CONCURRENT_REQUESTS = 8  # a new leader starts every pool's loop in the same instant
+# A new leader starts every pool's loop in the same instant. Reads and writes each get this many
+# requests at once, so that a pool's growth does not wait behind other pools' routine reads.
+_MAX_CONCURRENT = 8
 
 
 class ApiError(QueueError):
@@ -56,11 +58,12 @@ class Kube:
         self, timeout: float = 10, require_leader: Callable[[], None] = lambda: None
     ) -> None:
         configuration = client.Configuration.get_default_copy()
-        configuration.connection_pool_maxsize = _MAX_CONCURRENT_REQUESTS
+        configuration.connection_pool_maxsize = 2 * _MAX_CONCURRENT
         configuration.retries = 0  # every caller is a loop that tries again
         # Discovery would call the API with no timeout and keep a file, only to tell us _ROOTS.
         self._client = DynamicClient(client.ApiClient(configuration), discoverer=lambda *_: None)
-        self._request_slots = threading.BoundedSemaphore(_MAX_CONCURRENT_REQUESTS)
+        self._read_slots = threading.BoundedSemaphore(_MAX_CONCURRENT)
+        self._write_slots = threading.BoundedSemaphore(_MAX_CONCURRENT)
         self._timeout = timeout
         self.require_leader = require_leader
 
@@ -98,7 +101,7 @@ class Kube:
     ) -> Json:
         parts = _ROOTS[kind], namespace and f"namespaces/{namespace}", kind, name
         path = "/".join(filter(None, parts))
-        with self._request_slots:
+        with self._read_slots if method == "GET" else self._write_slots:
             if method != "GET":
                 self.require_leader()
                 options["field_manager"] = MANAGER

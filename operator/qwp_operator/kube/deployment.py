@@ -44,13 +44,20 @@ class PoolDeployment:
         self.view = DeploymentView()
         """As of the latest read or write."""
 
+    @property
+    def has_pods(self) -> bool:
+        """Or is about to have: the Deployment asks for some, or says that it has some."""
+        counts = ((self._body or {}).get(part, {}).get("replicas") for part in ("spec", "status"))
+        return bool(self._pods) or any(counts)
+
     def read(self, kinds: Collection[str]) -> None:
         """Always from the API: a watch can miss a deletion, and lags behind our own writes."""
-        kinds, self._written = {*kinds, *self._written}, set()
+        written, self._written = self._written, set()
+        kinds = {*kinds, *written}
         if "deployments" in kinds:
             self._body = self._kube.get("deployments", self._namespace, self._name)
         if "replicasets" in kinds:
-            self._replica_sets = self._find("replicasets")
+            self._read_replica_sets(may_be_cached=not written)
         if "pods" in kinds:
             self._read_pods()
         if kinds or self._unready:
@@ -106,6 +113,15 @@ class PoolDeployment:
             if error.code != 404:
                 raise
 
+    def _read_replica_sets(self, may_be_cached: bool) -> None:
+        """For a list that must be current, many API servers fetch the whole namespace from etcd.
+
+        With a thousand pools in it, that is ten times as slow as our other calls. A pool at zero
+        has no pod to harm by a stale list, so the API server's cache will do for it.
+        """
+        from_cache = {"resource_version": "0"} if may_be_cached and not self.has_pods else {}
+        self._replica_sets = self._find("replicasets", **from_cache)
+
     def _read_pods(self) -> None:
         bodies = sorted(self._find("pods"), key=lambda body: body["metadata"]["creationTimestamp"])
         # One without a revision was taken out of its ReplicaSet by hand, and is no replica.
@@ -122,8 +138,8 @@ class PoolDeployment:
             for pod in self._pods
         )
 
-    def _find(self, kind: str) -> list[Json]:
-        found = self._kube.find(kind, self._namespace, label_selector=self._selector)
+    def _find(self, kind: str, **query: str) -> list[Json]:
+        found = self._kube.find(kind, self._namespace, label_selector=self._selector, **query)
         for body in found:
             body["metadata"].pop("managedFields", None)  # half of what we would keep in memory
         return found

@@ -50,6 +50,13 @@ class DemandHistory:
     """There were more jobs than slots, with no limit or pause to hold them back."""
 
 
+def queues_to_read(settings: Settings) -> tuple[str, ...]:
+    """None means all. A forwarded job takes its record along, so that queue needs audits too."""
+    if settings.queues and settings.forward_unknown_to:
+        return *settings.queues, settings.forward_unknown_to
+    return settings.queues
+
+
 def served(snapshot: Snapshot, settings: Settings) -> dict[str, QueueView]:
     return {
         name: view for name, view in snapshot.queues.items() if name != settings.forward_unknown_to

@@ -83,7 +83,7 @@ def follow_up(observed: Observed, plan: Plan, applied: Applied, now: float) -> F
 
     size, recreating = removed.size, plan.course == "recreating"
     unfinished = bool(found.blocked) or (after != before and not publication.write)
-    pause = next_pass(observed.pool, plan.demand, bool(workload.pods or size), unfinished)
+    pause = next_pass(plan.demand, bool(workload.pods or size), unfinished)
     if size > plan.decision.replicas and any(removed.deletion_costs.values()):
         pause = pause._replace(seconds=SOONEST_SECONDS)  # the shrink waits only to read them back
     if not all(applied.merged.values()):

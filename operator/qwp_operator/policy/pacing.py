@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from qwp_operator.policy.demand import Demand
-from qwp_operator.spec import Pool
 
 IDLE_POLL_SECONDS = 0.25
 SOONEST_SECONDS = 0.2  # starting pods send events in bursts
@@ -17,10 +16,8 @@ class NextPass(NamedTuple):
     """The idle poller should watch the pool's queues meanwhile."""
 
 
-def next_pass(pool: Pool, demand: Demand | None, has_pods: bool, unfinished: bool) -> NextPass:
+def next_pass(demand: Demand | None, has_pods: bool, unfinished: bool) -> NextPass:
     """`unfinished` means that something is left to write: the Deployment, or the status."""
     if demand is None or demand.runnable or demand.has_tenants_jobs:
         return NextPass(_ACTIVE_SECONDS)
-    if not pool.settings.queues:  # the poller cannot discover queues, so this pool polls for itself
-        return NextPass(_ACTIVE_SECONDS if has_pods else IDLE_POLL_SECONDS)
     return NextPass(_ACTIVE_SECONDS if has_pods or unfinished else RESTING_SECONDS, idle=True)

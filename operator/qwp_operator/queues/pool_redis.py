@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from qwp.config import settings
@@ -11,6 +11,7 @@ from qwp.protocol import DeathCause, Snapshot, WorkerView
 from qwp.schedules import Schedule
 from qwp.schedules.declarations import Declared
 from qwp.store import Store, address
+from qwp.store.new_work import Check as Check
 from qwp.store.schedules import ScheduleView as ScheduleView
 from qwp_operator.policy.manifests import TLS_SETTINGS
 from qwp_operator.policy.problems import Problem
@@ -62,11 +63,26 @@ class PoolRedis:
         hosts = frozenset((canonical(host), port) for host, port in where.hosts)
         self.keyspace = hosts, where.name, where.db, loaded.key_prefix
         """Equal for pools that read the same keys, as far as their URLs show."""
+        # A prefix with a hash tag may be on any shard, even behind a proxy that hides them.
+        tagged = address.has_hash_tag(loaded.key_prefix)
+        self.shard = replace(target, key_prefix=loaded.key_prefix if tagged else "", push_side="")
+        """Equal for pools whose keys one script can read."""
+        self._discover_at = 0.0
         logins = where.login, where.sentinel_login
         self.passwords = [login["password"] for login in logins if login.get("password")]
 
     def snapshot(self, queues: Sequence[str], due_within: float, pool_key: str) -> Snapshot:
         return self._store.snapshot(queues, due_within, pool_key)
+
+    def queue_check(self, queue: str, due_within: float) -> Check:
+        return self._store.new_work.queue_check(queue, due_within)
+
+    def known_queues_check(self, seen: int) -> Check:
+        return self._store.new_work.known_queues_check(seen)
+
+    def find_new_work(self, checks: Sequence[Check]) -> Iterator[int]:
+        """The positions of those that find any. They may be of any pools with our `shard`."""
+        return self._store.new_work.find(checks)
 
     def list_workers(self, pool_key: str | None = None) -> Collection[WorkerView]:
         """The pool's, or all on this Redis."""
@@ -79,9 +95,10 @@ class PoolRedis:
     def save_lessons(self, pool_key: str, lessons: str) -> None:
         self._for_writing().save_lessons(pool_key, lessons)
 
-    def discover_queues(self) -> float:
-        """Register the queues that one step of a scan finds. Returns the seconds until the next."""
-        return self._for_writing().queues.scan_step()
+    def discover_queues(self, now: float) -> None:
+        """Take the next step of the scan for queues, if it is due, and register those it finds."""
+        if now >= self._discover_at:
+            self._discover_at = now + self._for_writing().queues.scan_step()
 
     def set_markers(self, pool_key: str, pods: Collection[str]) -> dict[str, int]:
         """Make these pods, and no others, stand by. Returns the jobs that each still holds."""

@@ -8,6 +8,7 @@ from qwp.store.audit import audit
 from qwp.store.connection import RedisConnection
 from qwp.store.exchange import Exchange
 from qwp.store.failed import Failed
+from qwp.store.new_work import NewWork
 from qwp.store.ownerless import Ownerless
 from qwp.store.pages import Kind, Pages
 from qwp.store.pushes import Pushes
@@ -33,6 +34,7 @@ class Store:
         self.waiting = Waiting(redis)
         self.failed = Failed(redis)
         self.ownerless = Ownerless(redis)
+        self.new_work = NewWork(redis)
         self.records = Records(redis)
         self.schedules = Schedules(redis)
         self._snapshots = Snapshots(redis)
