@@ -3,82 +3,131 @@
 It runs the chart's operator and real pods. The times are measured with the idle pools in place.
 """
 
+import json
+import random
 import statistics
 import sys
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
+import click
 from kubernetes import config
 from tabulate import tabulate
 
+from benchmarks import idle_pools
+from benchmarks.idle_pools import IdlePool
 from e2e.support import providers
-from e2e.support.cluster import until
 from e2e.support.namespace import Namespace
 from e2e.support.operator import Operator
 from e2e.support.pools import api_writes, wait_runs
+from e2e.support.redis_pod import php_job
 from e2e.support.shell import step
-from qwp_operator.kube.client import Kube
 from qwp_operator.spec import PLURAL
 from tests.monitoring.samples import total
 
-IDLE_POOLS = 200
-IDLE_SECONDS = 20
+SCRAPE_EVERY = 30  # seconds, as Prometheus would
+POOLS_WOKEN, EVERY_QUEUE_POOLS_WOKEN = 20, 10
 ROUNDS = 5
+VALUES = {"resources": {"requests": {"cpu": "500m", "memory": "384Mi"}}}  # as values.yaml advises
 FULL_SIZE = 10
 
-Row = tuple[str, list[float], float]  # what, samples, and the most that the median may be
+
+class Row(NamedTuple):
+    what: str
+    samples: list[float]
+    target: float | None = None
+    for_every_sample: bool = False
+    """Otherwise the target is for the median."""
+
+    @property
+    def missed(self) -> bool:
+        figure = max(self.samples) if self.for_every_sample else statistics.median(self.samples)
+        return self.target is not None and figure > self.target
 
 
-def seconds_until(condition: Callable[[], object], since: float) -> float:
+def seconds_until(condition: Callable[[], object], since: float, every: float = 0.02) -> float:
     while not condition():
-        assert time.time() < since + 90, "the operator did not react"
-        time.sleep(0.02)
+        assert time.time() < since + 600, "the operator did not react"
+        time.sleep(every)
     return time.time() - since
 
 
-def create_idle_pools(ns: Any, own_prefixes: bool) -> None:
-    """A new pool starts a pod to try its image. Two hundred would take one node many minutes, so
-    the pools are made pinned at zero, recorded as tried, and then let go."""
-    kube, image, names = Kube(), ns.image(), [f"idle-{n}" for n in range(IDLE_POOLS)]
-    manifests = [ns.pool_manifest(name, image=image, replicas=0) for name in names]
-    for manifest in manifests:
-        name = manifest["metadata"]["name"]
-        if own_prefixes:
-            manifest["spec"]["redis"]["keyPrefix"] = f"{name}:"
-        kube.apply(PLURAL, ns.name, name, manifest)
+def start_up(operator: Any, pools: Sequence[IdlePool]) -> list[Row]:
+    """A new process, so that the figures at rest owe nothing to the making of the pools."""
 
-    def statuses(settled: Callable[[Any], object]) -> dict[str, Any]:
-        time.sleep(1)  # the list is large
-        pools = [pool for pool in ns.list(PLURAL) if pool["metadata"]["name"] in names]
-        found = {pool["metadata"]["name"]: pool.get("status", {}) for pool in pools}
-        current = all(
-            pool.get("status", {}).get("observedGeneration") == pool["metadata"]["generation"]
-            for pool in pools
-        )
-        return found if current and all(map(settled, found.values())) else {}
+    def all_served() -> bool:
+        lines = operator.metrics().splitlines()
+        reasons = sum(line.startswith("qwp_pool_size_reason{") for line in lines)
+        return reasons > len(pools)  # `burst` is one more
 
-    def has_new_revision(status: Any) -> bool:
-        return bool(status.get("revision")) and status["revision"] != status["readyRevision"]
-
-    for name, status in until(lambda: statuses(has_new_revision), "the pools", 180).items():
-        tried = {"status": {"readyRevision": status["revision"]}}
-        kube.patch(PLURAL, ns.name, f"{name}/status", tried)
-        kube.patch(PLURAL, ns.name, name, {"spec": {"replicas": None}})
-    until(lambda: statuses(lambda s: s["reason"] == "No job is runnable."), "idle pools", 180)
+    operator.scale(0)
+    began = time.time()
+    operator.scale(2)
+    seconds = seconds_until(all_served, began, every=5)
+    return [Row("operator's start to a first pass over every pool, s", [seconds])]
 
 
-def at_rest(ns: Any, operator: Any, label: str) -> list[Row]:
-    time.sleep(5)
-    writes, before, began = api_writes(ns.cluster), operator.metrics(), time.monotonic()
-    time.sleep(IDLE_SECONDS)
-    after, seconds = operator.metrics(), time.monotonic() - began
-    cpu = total(after, "process_cpu_seconds_total") - total(before, "process_cpu_seconds_total")
-    label = f"{IDLE_POOLS} idle pools, {label}"
+def at_rest(ns: Any, operator: Any, seconds: int) -> list[Row]:
+    def counters() -> list[float]:
+        """The clock, then what is wanted for each second of it."""
+        scrape, redis = operator.metrics().splitlines(), ns.redis.client.info("everything")
+        process = "\n".join(line for line in scrape if line.startswith("process_"))
+        resident.append(total(process, "process_resident_memory_bytes") / 2**20)
+        return [
+            time.monotonic(),
+            total(process, "process_cpu_seconds_total"),
+            redis["used_cpu_sys"] + redis["used_cpu_user"],
+            redis["cmdstat_evalsha"]["calls"],
+        ]
+
+    resident: list[float] = []
+    time.sleep(10)
+    writes, first = api_writes(ns.cluster), counters()
+    last = first
+    while (left := first[0] + seconds - time.monotonic()) > 0:
+        time.sleep(min(left, SCRAPE_EVERY))
+        last = counters()
+    elapsed, *used = (after - before for before, after in zip(first, last, strict=True))
+    cores, redis_cores, scripts = (amount / elapsed for amount in used)
     return [
-        (f"{label}: cores", [cpu / seconds], 0.3),
-        (f"{label}: MiB resident", [total(after, "process_resident_memory_bytes") / 2**20], 256),
-        (f"{label}: API writes but the Lease", [api_writes(ns.cluster) - writes], 0),
+        Row("at rest, cores", [cores], 0.5),
+        Row("at rest, MiB resident", resident, 384, for_every_sample=True),
+        Row("at rest, API writes but the Lease", [api_writes(ns.cluster) - writes], 0),
+        Row("at rest, Redis's cores", [redis_cores]),
+        Row("at rest, Redis's scripts a second", [scripts]),
+        Row("at rest, Redis's clients", [ns.redis.client.info()["connected_clients"]]),
+    ]
+
+
+def wake(ns: Any, pool: IdlePool, queue: str) -> float:
+    """The seconds from a bare LPUSH, as PHP's, until the pool's Deployment asks for a pod."""
+    time.sleep(random.random())  # to a different point between two polls each time
+    assert ns.replicas(pool.name) == 0
+    key, pushed = f"{pool.prefix}queue:{queue}:pending", time.time()
+    ns.redis.client.lpush(key, json.dumps(php_job(queue)))
+    seconds = seconds_until(lambda: ns.replicas(pool.name), pushed)
+    # A starting pod would take the node's CPU from the next sample, so the pool is pinned at zero.
+    ns.redis.client.delete(key)
+    ns.cluster.patch(PLURAL, pool.name, ns.name, {"spec": {"replicas": 0}})
+    ns.wait_idle(pool.name)
+    return seconds
+
+
+def waking(ns: Any, pools: Sequence[IdlePool]) -> list[Row]:
+    naming = random.sample([pool for pool in pools if not pool.every_queue], POOLS_WOKEN)
+    others = random.sample([pool for pool in pools if pool.every_queue], EVERY_QUEUE_POOLS_WOKEN)
+    named = [wake(ns, pool, random.choice(pool.queues)) for pool in naming]
+    known = [wake(ns, pool, pool.queues[0]) for pool in others[::2]]
+    unknown = [wake(ns, pool, f"new-{time.time_ns()}") for pool in others[1::2]]
+    for pool in naming + others:
+        ns.cluster.patch(PLURAL, pool.name, ns.name, {"spec": {"replicas": None}})
+    for pool in naming + others:
+        ns.wait_idle(pool.name)
+    return [
+        Row("push to a pod asked for, s", named, 1, for_every_sample=True),
+        Row('the same for "*" and a known queue, s', known),
+        Row('the same for "*" and a new queue, s', unknown),
     ]
 
 
@@ -98,8 +147,8 @@ def from_zero(ns: Any) -> list[Row]:
         asked.append(seconds_until(lambda: ns.replicas("burst") == FULL_SIZE, pushed))
         ns.redis.client.delete("queue:burst:pending")
     return [
-        (f"push to {FULL_SIZE} replicas asked for, s", asked, 1),
-        ("push to the first job running, s", running, 3),
+        Row(f"push to {FULL_SIZE} replicas asked for, s", asked, 1),
+        Row("push to the first job running, s", running, 3),
     ]
 
 
@@ -111,34 +160,55 @@ def failover(ns: Any, operator: Any) -> list[Row]:
     ns.redis.push("burst")
     seconds = seconds_until(lambda: ns.replicas("burst"), killed)
     operator.wait()
-    return [("SIGKILL of the leader to a pool scaled up, s", [seconds], 20)]
+    return [Row("SIGKILL of the leader to a pool scaled up, s", [seconds], 20)]
 
 
-def main() -> int:
+def measure_idle(ns: Any, operator: Any, pools: Sequence[IdlePool], seconds: int) -> list[Row]:
+    with step("Starting the operator"):
+        rows = start_up(operator, pools)
+    with step("At rest"):
+        rows += at_rest(ns, operator, seconds)
+    with step("Waking idle pools"):
+        return rows + waking(ns, pools)
+
+
+def show(title: str, rows: Sequence[Row]) -> None:
+    table = [(r.what, statistics.median(r.samples), max(r.samples), r.target) for r in rows]
+    headers = title, "median", "worst", "target"
+    print(tabulate(table, headers, tablefmt="github", floatfmt=".2f"), end="\n\n", flush=True)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--pools", "count", default=1000, type=click.IntRange(100), help="Idle pools.")
+@click.option(
+    "--seconds",
+    default=300,
+    type=click.IntRange(1),
+    help="How long to watch them at rest. The operator's rarest duty comes every 300 s at most.",
+)
+def main(count: int, seconds: int) -> None:
+    """Measure the operator on a cluster. Exits with 1 if a target is missed."""
     rows: list[Row] = []
     with providers.cluster("bench") as cluster:
         config.load_kube_config(str(cluster.kubeconfig))
         operator = Operator(cluster)
-        operator.install()
+        operator.install(VALUES)
         with Namespace(cluster) as ns:
             ns.apply_pool("burst", scaling={"maxReplicas": FULL_SIZE, "scaleDownDelaySeconds": 0})
             ns.wait_idle("burst")
-            with step("Idle pools with a key prefix each"):
-                create_idle_pools(ns, own_prefixes=True)
-                rows += at_rest(ns, operator, "a key prefix each")
-            with step("Idle pools with one key prefix"):
-                create_idle_pools(ns, own_prefixes=False)
-                rows += at_rest(ns, operator, "one key prefix")
-            with step("Waking from zero"):
-                rows += from_zero(ns)
-            with step("Failing over"):
-                rows += failover(ns, operator)
-    table = [
-        (what, statistics.median(samples), max(samples), target) for what, samples, target in rows
-    ]
-    print(tabulate(table, ("", "median", "worst", "target"), tablefmt="github", floatfmt=".2f"))
-    return int(any(median > target for _, median, _, target in table))
+            pools: list[IdlePool] = []
+            for own_prefixes, keys in (False, "one key prefix"), (True, "a key prefix each"):
+                before, pools = pools, idle_pools.describe(count, own_prefixes)
+                with step(f"Making idle pools with {keys}"):
+                    idle_pools.create(ns, [pool for pool in pools if pool not in before])
+                measured = measure_idle(ns, operator, pools, seconds)
+                show(f"{count:,} idle pools, {keys}", measured)
+                rows += measured
+            with step("Waking from zero, and failing over"):
+                measured = from_zero(ns) + failover(ns, operator)
+            show("one more pool beside them", measured)
+    sys.exit(any(row.missed for row in rows + measured))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
