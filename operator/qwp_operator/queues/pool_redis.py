@@ -1,9 +1,7 @@
 """A pool's Redis, reached with its spec and its Secrets and with nothing of the operator's own."""
 
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from qwp.config import settings
 from qwp.errors import RedisAuthError, RedisError, RedisUnavailableError, SettingError
@@ -16,6 +14,7 @@ from qwp.store.schedules import ScheduleView as ScheduleView
 from qwp_operator.policy.manifests import TLS_SETTINGS
 from qwp_operator.policy.problems import Problem
 from qwp_operator.queues.host_names import canonical
+from qwp_operator.queues.tls_folder import TlsFiles, shared_folder
 
 _TIMEOUT = 3.0  # whatever the URL asks for: a loop that hangs fails the operator's liveness
 _MARKER_SECONDS = 10  # how long a dead operator's markers keep workers standing by
@@ -24,12 +23,11 @@ _MOST_BATCHES = 1000
 
 @dataclass(frozen=True)
 class RedisTarget:
-    """Where a pool's keys are, and how to log in. Pools with equal targets can share a call."""
+    """Where a pool's keys are, and how to log in."""
 
     url: str = field(repr=False)
     password: str = field(default="", repr=False)
-    tls: tuple[tuple[str, bytes], ...] = field(default=(), repr=False)
-    """File name and content."""
+    tls: TlsFiles = field(default=(), repr=False)
     key_prefix: str = ""
     push_side: str = "left"
 
@@ -49,12 +47,9 @@ class PoolRedis:
             "key_prefix": target.key_prefix,
             "push_side": target.push_side,
         }
-        self._folder = tempfile.TemporaryDirectory(prefix="qwp-") if target.tls else None
-        for file, content in target.tls:
-            assert self._folder
-            path = Path(self._folder.name, file)
-            path.write_bytes(content)
-            overrides[TLS_SETTINGS[file]] = str(path)
+        self._tls_folder = folder = shared_folder(target.tls) if target.tls else None
+        if folder:
+            overrides |= {TLS_SETTINGS[file]: str(folder.path / file) for file, _ in target.tls}
         loaded = settings.load(overrides, environ={})
         where = address.parse(loaded)
         if where.topology == "unix":
@@ -155,8 +150,7 @@ class PoolRedis:
 
     def close(self) -> None:
         self._store.close_for_good()  # other threads, such as the poller, share it
-        if self._folder:
-            self._folder.cleanup()
+        self._tls_folder = None  # which removes it, unless another pool has it
 
     def _for_writing(self) -> Store:
         self._require_leader()
