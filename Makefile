@@ -77,7 +77,7 @@ generate: $(VENV) ## Write the CRD, the dashboards and the reference pages
 e2e: cluster-tools browser-tools $(VENV) ## Run the tests that need a cluster, in one of their own
 	$(BIN)/pytest -c e2e/pytest.ini $(or $(ARGS),e2e)
 
-soak: cluster-tools $(VENV) ## Run 100,000 jobs through scaling, rollouts and faults
+soak: cluster-tools $(VENV) ## Run 1,000,000 jobs through an upgrade, scaling, rollouts and faults
 	$(BIN)/python -m e2e.soak $(ARGS)
 
 bench: $(VENV) ## Compare the worker with other queues' workers

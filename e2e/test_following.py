@@ -1,7 +1,6 @@
 """Followed jobs on a cluster: with today's image, and with the first release's."""
 
 import qwp
-from e2e.support import images
 from e2e.support.cluster import until
 from e2e.support.pools import event_reasons, wait_reason, wait_runs
 from tests.monitoring.samples import total
@@ -10,8 +9,7 @@ from tests.support.releases import RELEASES
 
 
 def test_batches_end_and_wake_pools_at_zero_and_an_old_image_is_named(ns, installed_operator):
-    first = RELEASES[0]
-    old_image = ns.cluster.load(images.jobs(str(first), images.released(images.WORKER, first)))
+    old_image = ns.released_image(RELEASES[0])
     ns.apply_pool("today")
     ns.apply_pool("old", image=old_image)
     for pool in "today", "old":

@@ -3,7 +3,6 @@
 import json
 import time
 
-from e2e.support import images
 from e2e.support.cluster import until
 from e2e.support.pools import edit, event_reasons, store
 from tests.monitoring.samples import total
@@ -19,8 +18,7 @@ def owners(ns):
 
 
 def test_a_pool_at_zero_wakes_for_its_tick_runs_it_once_and_returns_to_zero(ns, operator):
-    first = RELEASES[0]
-    old_image = ns.cluster.load(images.jobs(str(first), images.released(images.WORKER, first)))
+    old_image = ns.released_image(RELEASES[0])
     ns.apply_pool("today")
     ns.apply_pool("old", image=old_image)
     for pool in "coded", "edited":

@@ -1,18 +1,22 @@
 """The short form of `make soak`."""
 
-from e2e.soak.phase import CALM, FAULTS, Phase
+import pytest
+
+from e2e.soak import report
+from e2e.soak.audit import audit, repeats
+from e2e.soak.story import RELEASE, SHORT, Soak
 
 
-def test_scaling_and_rollouts_lose_no_job_and_repeat_none(ns, installed_operator):
-    phase = Phase(ns, installed_operator, "calm", seed=1)
-    figures = phase.run(CALM, jobs=4000)
-    assert figures["runs"] == figures["runs asked for"], figures
-    phase.check()
-    assert set(figures["runs by version"]) == {"v1", "v2"}
+@pytest.mark.timeout(900)
+def test_an_upgrade_and_faults_under_load_leave_every_job_accounted_for(ns, own_operator, tmp_path):
+    soak = Soak(ns, own_operator, SHORT, tmp_path)
+    soak.run()
 
-
-def test_faults_lose_no_job_and_account_for_every_repeat(ns, operator):
-    phase = Phase(ns, operator, "faults", seed=1)
-    figures = phase.run(FAULTS, jobs=6000)
-    phase.check()
-    assert figures["repeats after a kill"] >= 3  # each kill had a job to interrupt
+    facts = soak.facts
+    print(report.figures(facts))
+    if problems := audit(facts):
+        pytest.fail(report.verdict(problems, facts, tmp_path))
+    versions = {run.process.version for runs in facts.runs.values() for run in runs}
+    assert versions == {str(RELEASE), "v1", "v2"}
+    causes = {cause for *_, cause in repeats.traced(facts)}
+    assert causes & {kill.cause for kill in facts.kills}, "no kill interrupted a job"

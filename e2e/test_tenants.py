@@ -1,6 +1,5 @@
 """Tenants' limits on a cluster: the pool's size, and the way back to the first release."""
 
-from e2e.support import images
 from e2e.support.cluster import until
 from e2e.support.pools import assert_ran_once, edit, event_reasons, stays, wait_runs
 from tests.support.releases import RELEASES
@@ -9,8 +8,7 @@ POOL = "partner"
 
 
 def test_a_limited_backlog_adds_no_pods_and_a_rollback_strands_no_job(ns):
-    first = RELEASES[0]
-    old_image = ns.cluster.load(images.jobs(str(first), images.released(images.WORKER, first)))
+    old_image = ns.released_image(RELEASES[0])
     worker = {"concurrency": 2, "fairBy": "system_id", "tenantConcurrency": [f"{POOL}=1"]}
     ids = ns.redis.push(POOL, "hold", {"system_id": 768})
     backlog = ns.redis.push(POOL, payload={"system_id": 768}, count=300)
@@ -28,7 +26,7 @@ def test_a_limited_backlog_adds_no_pods_and_a_rollback_strands_no_job(ns):
 
     # The held jobs keep both workers from leaving, so only the operator can fold the list back.
     edit(ns, POOL, image=old_image)
-    assert {run["version"] for run in wait_runs(ns, backlog)} == {str(first)}
+    assert {run["version"] for run in wait_runs(ns, backlog)} == {str(RELEASES[0])}
     assert "TenantsMerged" in event_reasons(ns, POOL)
     ns.redis.release()
     assert_ran_once(ns, ids + other + backlog)

@@ -9,9 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
-from e2e.support import images
 from e2e.support.cluster import until
-from e2e.support.operator import CHART
 from e2e.support.pools import (
     edit,
     event_reasons,
@@ -50,18 +48,14 @@ SPEC = {
 @pytest.fixture(params=RELEASES, ids=str)
 def release(request, ns, own_operator):
     """A release, installed from its own chart in place of today's operator."""
-    release, image = request.param, images.released(images.OPERATOR, request.param)
-    own_operator.uninstall()
-    # A leader that loses its rights cannot give up its Lease, and the next would wait it out.
-    own_operator.kubectl("delete", f"lease/{own_operator.name}")
-    own_operator.install(chart=release.root / CHART.relative_to(ROOT), image=image)
-    assert_operator_is_from(release.root, own_operator)
-    return release
+    own_operator.install_release(request.param)
+    assert_operator_is_from(request.param.root, own_operator)
+    return request.param
 
 
 @pytest.fixture
-def old_image(release, cluster):
-    return cluster.load(images.jobs(str(release), images.released(images.WORKER, release)))
+def old_image(release, ns):
+    return ns.released_image(release)
 
 
 def test_an_upgrade_rolls_no_pod_and_the_rollout_after_it_runs_each_job_once(

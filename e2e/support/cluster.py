@@ -64,6 +64,11 @@ class Cluster:
         """GET a path of the API server. Far cheaper than kubectl, so fit for polling."""
         return self._session.get(f"{self._host}/{path}", params=parameters, timeout=30)
 
+    def follow_log(self, pod, namespace):
+        """A response that streams the log until the container ends."""
+        url = f"{self._host}/{api_path('pods', pod, namespace)}/log"
+        return self._session.get(url, params={"follow": "true"}, stream=True)
+
     def get(self, plural, name, namespace=None, **parameters):
         """The object as a dict, or None."""
         response = self.request(api_path(plural, name, namespace), **parameters)

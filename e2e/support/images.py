@@ -50,11 +50,11 @@ DJANGO = Image(
 
 
 def jobs(version, worker=WORKER):
-    """The worker with the handlers of e2e/images/jobs.py."""
+    """The worker with the handlers of e2e/images/."""
     return Image(
         f"localhost/qwp-e2e:{version}",
         "e2e/images/Dockerfile.jobs",
-        ("e2e/images/jobs.py",),
+        ("e2e/images/jobs.py", "e2e/images/soak_jobs.py"),
         (f"VERSION={version}",),
         worker,
     )

@@ -65,6 +65,10 @@ class Namespace:
         """The tag of the tests' worker image, loaded. Its runs carry the version."""
         return self.cluster.load(images.jobs(version))
 
+    def released_image(self, release):
+        """The same handlers on a release's worker."""
+        return self.cluster.load(images.jobs(str(release), images.released(images.WORKER, release)))
+
     def pool_manifest(self, name, **spec):
         """A pool on the queue of its own name, quick to shrink. `spec` replaces whole fields."""
         spec["scaling"] = {"maxReplicas": 3, "scaleDownDelaySeconds": 2} | spec.get("scaling", {})

@@ -37,8 +37,17 @@ class Operator:
         self.wait()
         return notes
 
+    def install_release(self, release):
+        """A release, from its own chart, in place of whatever is installed."""
+        self.uninstall()
+        # A leader that loses its rights cannot give up its Lease, and the next would wait it out.
+        self.kubectl("delete", f"lease/{self.name}", "--ignore-not-found")
+        chart = release.root / CHART.relative_to(ROOT)
+        self.install(chart=chart, image=images.released(images.OPERATOR, release))
+
     def uninstall(self):
-        self.cluster.helm("uninstall", self.name, f"--namespace={self.namespace}")
+        namespace = f"--namespace={self.namespace}"
+        self.cluster.helm("uninstall", self.name, namespace, "--ignore-not-found")
         until(lambda: not self.pods(), "the operator's pods to go")
 
     def scale(self, replicas):

@@ -59,7 +59,7 @@ class RedisPod:
             self.url, decode_responses=True, socket_timeout=30, retry=Retry(NoBackoff(), 0)
         )
         until(self.answers, "Redis to answer")
-        until(self._service_answers, "Redis's Service")
+        self.await_service()
 
     def close(self):
         self.client.close()
@@ -75,6 +75,9 @@ class RedisPod:
             return True
         except redis.ConnectionError:
             return False
+
+    def await_service(self):
+        until(self._service_answers, "Redis's Service")
 
     def _service_answers(self):
         host = f"{self.name}.{self.namespace.name}.svc"
@@ -109,7 +112,8 @@ class RedisPod:
         before = restarts()
         with contextlib.suppress(redis.ConnectionError):
             self.client.shutdown()
-        until(lambda: restarts() > before and self.answers(), "Redis to come back")
+        # Kubernetes waits longer each time, for up to five minutes.
+        until(lambda: restarts() > before and self.answers(), "Redis to come back", timeout=360)
 
     def cut(self):
         """Until `mend`, the cluster cannot connect to Redis. The test still can."""

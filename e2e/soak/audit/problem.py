@@ -1,0 +1,6 @@
+from typing import NamedTuple
+
+
+class Problem(NamedTuple):
+    text: str
+    job: int | str | None = None  # as `Facts.runs` names it
