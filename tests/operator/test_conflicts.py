@@ -148,4 +148,4 @@ def test_a_pattern_among_the_queues_earns_one_warning_and_the_pool_stays_ready()
 
 @pytest.mark.parametrize("name", ["*", "{mail}:high", "mail[eu]"])
 def test_the_wildcard_and_names_with_brackets_earn_none(name):
-    assert conflicts.doubt(pool(queues=[name])) is None
+    assert conflicts.likely_mistake(pool(queues=[name])) is None

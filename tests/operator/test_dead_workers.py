@@ -3,7 +3,7 @@
 import pytest
 
 from qwp.protocol import WorkerView
-from qwp_operator.policy.dead_workers import Suspect, confirm, dead_workers
+from qwp_operator.policy.dead_workers import PresumedDead, confirm, dead_workers
 from qwp_operator.policy.workload import read_pod
 from tests.operator.passes import Passes, worker
 from tests.operator.pools import pod
@@ -92,6 +92,8 @@ def test_only_a_lapsed_lease_confirms_a_death():
         "beating": WorkerView(live=True, seen_at=2),
     }
     seen = WorkerView(live=True, seen_at=1)
-    died, in_doubt = confirm({name: Suspect(seen, name) for name in (*workers, "gone")}, workers)
-    assert [suspect.death for suspect in died] == ["lapsed", "gone"]
+    died, in_doubt = confirm(
+        {name: PresumedDead(seen, name) for name in (*workers, "gone")}, workers
+    )
+    assert [presumed.death for presumed in died] == ["lapsed", "gone"]
     assert in_doubt.keys() == {"silent"}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from qwp.errors import RedisError
 from qwp.schedules.declarations import Declared
 from qwp_operator.controller.metrics import PoolMetrics
-from qwp_operator.controller.sweeper import Home, Sweeper
+from qwp_operator.controller.sweeper import Location, Sweeper
 from qwp_operator.policy.schedules import SchedulePlan
 from qwp_operator.queues.pool_redis import PoolRedis, ScheduleView
 from qwp_operator.queues.ticker import ScheduledPool, Ticker
@@ -67,7 +67,7 @@ class PoolSchedules:
     def _settle(self, redis: PoolRedis, has_any: bool) -> None:
         """Only now may a tick be fired here, or the schedules on an earlier Redis be removed."""
         self._unsettled = False
-        self._sweeper.settle(self._key, Home(redis, has_any))
+        self._sweeper.settle(self._key, Location(redis, has_any))
         if has_any:
             self._ticker.watch(self, ScheduledPool(redis, self._key, self._show))
         else:

@@ -34,8 +34,8 @@ class Scope(NamedTuple):
     """Given a namespace and a name. It asks the API server, since watches may lag."""
 
 
-class Home(NamedTuple):
-    """Where a pool's schedules are in order."""
+class Location(NamedTuple):
+    """The Redis on which a pool's schedules are known to be up to date."""
 
     redis: PoolRedis
     has_schedules: bool
@@ -45,7 +45,7 @@ class Sweeper:
     def __init__(self, scope: Scope, require_leader: Callable[[], None]) -> None:
         self._scope, self._require_leader = scope, require_leader
         self._lock = threading.Lock()
-        self._homes: dict[str, Home] = {}
+        self._locations: dict[str, Location] = {}
         self._left_at: dict[RedisTarget, float] = {}
         self._swept_at: dict[RedisTarget, float] = {}
         self._woken, self._stopped = threading.Event(), False
@@ -56,34 +56,36 @@ class Sweeper:
         way = hashlib.blake2s(repr((sorted(hosts), rest)).encode(), digest_size=8).hexdigest()
         return f"{self._scope.operator} {way}"
 
-    def settle(self, pool: str, home: Home) -> None:
+    def settle(self, pool: str, location: Location) -> None:
         with self._lock:
-            before, self._homes[pool] = self._homes.get(pool), home
-            if before and before.redis.target != home.redis.target:
+            before, self._locations[pool] = self._locations.get(pool), location
+            if before and before.redis.target != location.redis.target:
                 self._note_left(before)
-            if home.redis.target not in self._swept_at:
+            if location.redis.target not in self._swept_at:
                 self._woken.set()
 
     def leave(self, pool: str) -> None:
         """The pool is no longer looked after. Its schedules go only if it proves to be deleted."""
         with self._lock:
-            if home := self._homes.pop(pool, None):
-                self._note_left(home)
+            if location := self._locations.pop(pool, None):
+                self._note_left(location)
 
     def stop(self) -> None:
         self._stopped = True
         self._woken.set()
 
-    def _note_left(self, home: Home) -> None:
-        if home.has_schedules:
-            self._left_at[home.redis.target] = time.monotonic()
+    def _note_left(self, location: Location) -> None:
+        if location.has_schedules:
+            self._left_at[location.redis.target] = time.monotonic()
             self._woken.set()
 
     def _run(self) -> None:
         while not self._stopped:
             self._woken.clear()
             with self._lock:
-                in_use = {home.redis.target: home.redis for home in self._homes.values()}
+                in_use = {
+                    location.redis.target: location.redis for location in self._locations.values()
+                }
                 left = dict(self._left_at)
                 self._swept_at = {t: at for t, at in self._swept_at.items() if t in in_use}
             for target, redis in in_use.items():
@@ -119,16 +121,16 @@ class Sweeper:
         namespace, _, name = pool.partition("/")
         if not name or namespace not in (self._scope.namespaces or [namespace]):
             return False
-        home = self._homes.get(pool)
-        if home and home.redis.keyspace == redis.keyspace:
+        location = self._locations.get(pool)
+        if location and location.redis.keyspace == redis.keyspace:
             return False
         claim = redis.read_claim(pool)
         if claim.partition(" ")[0] != self._scope.operator:
             return False
-        if home is None:
+        if location is None:
             return not self._scope.pool_exists(namespace, name)
         # If its new URL is only another name for this Redis, it has renewed the claim here.
-        return claim != self.claim_on(home.redis) and self._homes.get(pool) == home
+        return claim != self.claim_on(location.redis) and self._locations.get(pool) == location
 
 
 def _remove(pool: str, redis: PoolRedis) -> bool:

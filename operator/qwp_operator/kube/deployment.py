@@ -116,8 +116,8 @@ class PoolDeployment:
     def _read_replica_sets(self, may_be_cached: bool) -> None:
         """For a list that must be current, many API servers fetch the whole namespace from etcd.
 
-        With a thousand pools in it, that is ten times as slow as our other calls. A pool at zero
-        has no pod to harm by a stale list, so the API server's cache will do for it.
+        With a thousand pools in it, that is twenty times as slow as a list from their cache. A pool
+        at zero has no pod that a stale list could harm, so the cache will do for it.
         """
         from_cache = {"resource_version": "0"} if may_be_cached and not self.has_pods else {}
         self._replica_sets = self._find("replicasets", **from_cache)

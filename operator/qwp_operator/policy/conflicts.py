@@ -19,7 +19,7 @@ def conflict(observed: Observed, long_absent: Collection[str]) -> Problem | None
     return _image_conflict(observed.pool) or _settings_mismatch(observed, long_absent)
 
 
-def doubt(pool: Pool) -> Problem | None:
+def likely_mistake(pool: Pool) -> Problem | None:
     # Not brackets or braces: real names have them, as Redis Cluster's hash tags do.
     patterns = [name for name in pool.settings.queues if "*" in name or "?" in name]
     if not patterns:

@@ -8,13 +8,13 @@ from qwp_operator.policy.workload import Pod
 
 
 class Death(NamedTuple):
-    account: str
+    description: str
     """For the Event."""
     cause: DeathCause = ""
     """For the errors of its jobs."""
 
 
-class Suspect(NamedTuple):
+class PresumedDead(NamedTuple):
     """A worker whose lease was cut short, as it was last seen."""
 
     worker: WorkerView
@@ -60,18 +60,18 @@ def _death(pod: Pod, gone: bool) -> Death:
 
 
 def confirm(
-    suspects: Mapping[str, Suspect], workers: Mapping[str, WorkerView]
-) -> tuple[list[Suspect], dict[str, Suspect]]:
-    """The suspects whose leases have lapsed, and those still in doubt.
+    presumed_dead: Mapping[str, PresumedDead], workers: Mapping[str, WorkerView]
+) -> tuple[list[PresumedDead], dict[str, PresumedDead]]:
+    """Those whose leases have lapsed, and those that are still in doubt.
 
     One that has sent another heartbeat is neither. That happens because a restarted container
     takes jobs before its pod's status says that it runs.
     """
     died, in_doubt = [], {}
-    for worker_id, suspect in suspects.items():
+    for worker_id, presumed in presumed_dead.items():
         worker = workers.get(worker_id)
         if not (worker and worker.live):
-            died.append(suspect)
-        elif worker.seen_at == suspect.worker.seen_at:
-            in_doubt[worker_id] = suspect
+            died.append(presumed)
+        elif worker.seen_at == presumed.worker.seen_at:
+            in_doubt[worker_id] = presumed
     return died, in_doubt

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from qwp.protocol import WorkerView
-from qwp_operator.policy.dead_workers import Suspect
+from qwp_operator.policy.dead_workers import PresumedDead
 from qwp_operator.policy.workload import Pod, Workload
 
 ROLLOUT_STARTED = "RolloutStarted"
@@ -16,8 +16,8 @@ class Event(NamedTuple):
     type: Literal["Normal", "Warning"] = "Normal"
 
 
-def worker_died(died: Suspect) -> Event:
-    message = f"Recovering the jobs of worker {died.worker.name}: {died.death.account}."
+def worker_died(died: PresumedDead) -> Event:
+    message = f"Recovering the jobs of worker {died.worker.name}: {died.death.description}."
     return Event("WorkerDied", message, "Warning")
 
 

@@ -81,7 +81,7 @@ def follow_up(observed: Observed, plan: Plan, applied: Applied, now: float) -> F
     rolling = status.rolling_out(workload, after.ready_revision, plan.decision.replicas)
     publication = publish(before, after, memory.publication_history, now)
 
-    size, recreating = removed.size, plan.course == "recreating"
+    size, recreating = removed.size, plan.phase == "recreating"
     unfinished = bool(found.blocked) or (after != before and not publication.write)
     pause = next_pass(plan.demand, bool(workload.pods or size), unfinished)
     if size > plan.decision.replicas and any(removed.deletion_costs.values()):
@@ -123,7 +123,7 @@ def _after_markers(
     to_announce = with_workers.difference(memory.marked or ())
     newly_marked = [pod for pod in plan.markers if pod.uid in to_announce]
     memory = replace(memory, marked=frozenset(pod.uid for pod in plan.markers))
-    recreating = plan.course == "recreating"
+    recreating = plan.phase == "recreating"
     return memory, events.markers_set(observed.workload, newly_marked, recreating)
 
 
@@ -133,10 +133,12 @@ def _after_leases(
     if observed.snapshot is None:
         return memory, []
     workers = observed.snapshot.workers
-    died, suspects = dead_workers.confirm(memory.suspects, workers)
+    died, presumed_dead = dead_workers.confirm(memory.presumed_dead, workers)
     for worker in applied.leases_ended:
-        suspects[worker] = dead_workers.Suspect(workers[worker], plan.leases_to_end[worker])
-    return replace(memory, suspects=suspects), [events.worker_died(one) for one in died]
+        presumed_dead[worker] = dead_workers.PresumedDead(
+            workers[worker], plan.leases_to_end[worker]
+        )
+    return replace(memory, presumed_dead=presumed_dead), [events.worker_died(one) for one in died]
 
 
 def _after_oom_kills(
@@ -188,13 +190,13 @@ def _findings(
         workers=snapshot.workers.values() if snapshot else (),
         blocked=drift.blocked(observed),
         conflict=conflicts.conflict(observed, long_absent),
-        doubt=conflicts.doubt(observed.pool),
+        likely_mistake=conflicts.likely_mistake(observed.pool),
         redis_problem=applied.redis_problem or observed.redis_problem,
         creation_problem=pod_problems.creation_problem(deployment.replica_set, bool(workload.old)),
         stalled=pod_problems.past_deadline(deployment.body or {}, workload.revision),
         overlaps=observed.overlaps,
         secrets=observed.secrets.values,
-        course=plan.course,
+        phase=plan.phase,
         finishing=_finishing(observed, plan),
         held_back=plan.demand.held_back if plan.demand else 0,
         code_schedules=plan.scheduling.in_code,

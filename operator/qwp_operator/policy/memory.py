@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from qwp_operator.policy.dead_workers import Suspect
+from qwp_operator.policy.dead_workers import PresumedDead
 from qwp_operator.policy.publication import PublicationHistory
 from qwp_operator.policy.rules import RuleHistory
-from qwp_operator.policy.schedules import Doubt
+from qwp_operator.policy.schedules import StaleSchedules
 from qwp_operator.policy.sizing import SizeHistory
 from qwp_operator.policy.unreported import ReportingHistory
 from qwp_operator.policy.workload import Pod
@@ -26,7 +26,7 @@ class Memory:
     """By worker: those that have been announced. None at first, like `marked`."""
     absent_since: Mapping[str, float] = field(default_factory=dict)
     """By name: ready pods that Redis lists no worker for."""
-    suspects: Mapping[str, Suspect] = field(default_factory=dict)
-    schedules_doubt: Doubt | None = None
+    presumed_dead: Mapping[str, PresumedDead] = field(default_factory=dict)
+    stale_schedules: StaleSchedules | None = None
     reporting_history: ReportingHistory = field(default_factory=ReportingHistory)
     publication_history: PublicationHistory = field(default_factory=PublicationHistory)

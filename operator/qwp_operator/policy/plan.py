@@ -27,7 +27,7 @@ from qwp_operator.policy.demand import Demand
 from qwp_operator.policy.events import Event
 from qwp_operator.policy.memory import Memory
 from qwp_operator.policy.observed import Observed
-from qwp_operator.policy.rollout import Course
+from qwp_operator.policy.rollout import RolloutPhase
 from qwp_operator.policy.schedules import SchedulePlan
 from qwp_operator.policy.sizing import Decision, SizingInput, decide
 from qwp_operator.policy.workload import Pod, Workload
@@ -63,7 +63,7 @@ class Plan:
     """By the id of a dead worker."""
     lessons: str = ""
     """What has been learnt for sizing, if it is time to save that in Redis."""
-    course: Course = "usual"
+    phase: RolloutPhase = "usual"
     held: Mapping[str, int] | None = None
     """The jobs of each pod in the snapshot, by uid. None while Redis cannot be read."""
     annotations: Mapping[str, disruption.Patch] = field(default_factory=dict)
@@ -84,20 +84,20 @@ def plan(observed: Observed, memory: Memory, now: float) -> Plan:
     return _with_leases_to_end(planned, observed, observed.snapshot)
 
 
-def sized_pods(workload: Workload, course: Course) -> Sequence[Pod] | None:
+def sized_pods(workload: Workload, phase: RolloutPhase) -> Sequence[Pod] | None:
     """The pods that a smaller size takes from. None if Kubernetes would choose among revisions."""
-    if course == "falling back":
+    if phase == "falling back":
         return workload.old
     return None if workload.old else workload.active
 
 
 def _with_size(observed: Observed, memory: Memory, now: float) -> Plan:
     pool, workload, exists = observed.pool, observed.workload, bool(observed.deployment.body)
-    work, course = rules.assess(observed, memory.rule_history, now), rollout.course(observed)
+    work, phase = rules.assess(observed, memory.rule_history, now), rollout.phase(observed)
     proven = status.ready_revision(workload, observed.status.ready_revision)
-    pods, rolling = sized_pods(workload, course) or (), bool(workload.old)
+    pods, rolling = sized_pods(workload, phase) or (), bool(workload.old)
     stuck = [pod.problem for pod in pods if pod.stuck]
-    scheduling = schedules.plan(observed, memory.schedules_doubt, now)
+    scheduling = schedules.plan(observed, memory.stale_schedules, now)
     sizing = SizingInput(
         replicas=workload.replicas,
         need=work.need,
@@ -107,18 +107,18 @@ def _with_size(observed: Observed, memory: Memory, now: float) -> Plan:
         ready=sum(pod.ready for pod in pods),
         # Where one pod finds no node, neither would another.
         stuck=sum(not (problem and problem.reason == "Unschedulable") for problem in stuck),
-        failing=course == "falling back" or bool(stuck),
+        failing=phase == "falling back" or bool(stuck),
         declaring=scheduling.needs_pod,
     )
     decision = decide(pool.spec, sizing, memory.size_history, now)
     grow = None
-    if exists and decision.replicas > workload.replicas and not _growth_waits(observed, course):
+    if exists and decision.replicas > workload.replicas and not _growth_waits(observed, phase):
         grow = Resize(workload.replicas, decision.replicas, decision.reason)
     memory = replace(
         memory,
         rule_history=work.history,
         size_history=decision.history,
-        schedules_doubt=scheduling.doubt,
+        stale_schedules=scheduling.stale,
     )
     held = demand.jobs_by_pod(observed.snapshot.workers.values()) if observed.snapshot else None
     return Plan(
@@ -127,17 +127,17 @@ def _with_size(observed: Observed, memory: Memory, now: float) -> Plan:
         memory,
         grow,
         lessons=work.lessons,
-        course=course,
+        phase=phase,
         held=held,
         scheduling=scheduling,
     )
 
 
-def _growth_waits(observed: Observed, course: Course) -> bool:
+def _growth_waits(observed: Observed, phase: RolloutPhase) -> bool:
     """Kubernetes would give some of it to the old revision, whose pods are making way."""
-    if course == "recreating":
+    if phase == "recreating":
         return bool(observed.workload.old)
-    return course == "awaiting room" and room.reserved(observed)
+    return phase == "awaiting room" and room.reserved(observed)
 
 
 def _with_annotations(planned: Plan, observed: Observed, now: float) -> Plan:
@@ -156,7 +156,7 @@ def _with_markers(planned: Plan, observed: Observed) -> Plan:
     # A pod that is being stopped must take nothing before its SIGTERM arrives, either.
     standing_by = [*leaving, *workload.draining]
     if leaving:  # Kubernetes may stop any pod that is not ready in place of the one that we chose
-        standing_by += (pod for pod in sized_pods(workload, planned.course) or () if not pod.ready)
+        standing_by += (pod for pod in sized_pods(workload, planned.phase) or () if not pod.ready)
     if spec.rollout.strategy == "Recreate":
         most = spec.scaling.max_replicas if spec.replicas is None else spec.replicas
         held = planned.held or {}
@@ -171,13 +171,13 @@ def _with_markers(planned: Plan, observed: Observed) -> Plan:
 def _leaving(planned: Plan, observed: Observed) -> list[Pod]:
     workload, desired = observed.workload, planned.decision.replicas
     held, marked = planned.held or {}, planned.memory.marked or ()
-    if not workload.revision or planned.course == "recreating":
+    if not workload.revision or planned.phase == "recreating":
         return []
-    if planned.course == "making room":
+    if planned.phase == "making room":
         return pod_selection.for_room(workload, held, marked)
-    if planned.course == "falling back" and (staying := fallback.replica_set(observed)):
+    if planned.phase == "falling back" and (staying := fallback.replica_set(observed)):
         return pod_selection.for_fallback(workload.old, staying.revision, desired, held, marked)
-    if (pods := sized_pods(workload, planned.course)) is not None:
+    if (pods := sized_pods(workload, planned.phase)) is not None:
         return pod_selection.for_shrink(pods, desired, held, marked)
     return pod_selection.for_rollout(workload, desired, held, marked)
 

@@ -24,7 +24,7 @@ def removal(observed: Observed, plan: Plan, held: Mapping[str, int] | None) -> R
     """`held` is Redis's answer to the markers, if it gave one."""
     workload, desired = observed.workload, plan.decision.replicas
     # With Recreate, Kubernetes never gets over a change of size while two revisions have pods.
-    if not observed.deployment.body or (plan.course == "recreating" and workload.old):
+    if not observed.deployment.body or (plan.phase == "recreating" and workload.old):
         return Removal(workload.replicas)
     if observed.snapshot is None:
         # While Redis is unreadable, only `replicas`, `enabled` or `maxReplicas` can call for fewer
@@ -39,22 +39,22 @@ def removal(observed: Observed, plan: Plan, held: Mapping[str, int] | None) -> R
     # After a change of size, Kubernetes is about to change the ReplicaSets itself.
     if plan.grow or size < workload.replicas or observed.deployment.replica_sets_refused:
         return Removal(size, costs)
-    if plan.course == "falling back":
+    if plan.phase == "falling back":
         spare = empty.intersection(pod.uid for pod in plan.leaving)
         return Removal(size, costs, fallback.rebalance(observed, spare))
-    if plan.course == "awaiting room":
+    if plan.phase == "awaiting room":
         return Removal(size, costs, room.hand_over(observed))
-    if plan.course == "making room" and (changes := room.make(observed, plan.leaving, empty)):
+    if plan.phase == "making room" and (changes := room.make(observed, plan.leaving, empty)):
         return Removal(size, costs, changes, events.room_made(plan.leaving))
     return Removal(size, costs)
 
 
 def _size(observed: Observed, plan: Plan, empty: set[str]) -> int:
     workload, desired = observed.workload, plan.decision.replicas
-    pods = sized_pods(workload, plan.course)
+    pods = sized_pods(workload, plan.phase)
     if pods is None:
         return desired  # in a rollout too only the user calls for fewer pods, and is obeyed at once
-    if plan.course == "falling back" and not fallback.balanced(observed):
+    if plan.phase == "falling back" and not fallback.balanced(observed):
         return desired if plan.decision.set_by_user else max(desired, workload.replicas)
     return max(desired, pod_selection.safe_size(pods, workload.replicas, plan.leaving, empty))
 
@@ -64,7 +64,7 @@ def _costs(observed: Observed, plan: Plan, empty: set[str]) -> dict[str, bool]:
     first = {pod.uid for pod in plan.leaving}
     # In a rollout Kubernetes stops old pods without waiting for us. A marked pod is then the best
     # one to stop, even while it still has jobs.
-    if sized_pods(workload, plan.course) is not None:
+    if sized_pods(workload, plan.phase) is not None:
         first &= empty
     return {
         pod.name: pod.uid in first

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from qwp_operator.cron import unix_time
 from qwp_operator.spec import Json
 
-HASH = "pod-template-hash"
+REVISION_LABEL = "pod-template-hash"
 MADE_ROOM = "qwp.dev/made-room"
 RETRIED_AT = "qwp.dev/retried-at"
 
@@ -55,7 +55,7 @@ def read_replica_set(body: Json) -> ReplicaSet:
         retried_at = unix_time(notes.get(RETRIED_AT, ""))
     return ReplicaSet(
         name=meta["name"],
-        revision=meta["labels"].get(HASH, ""),
+        revision=meta["labels"].get(REVISION_LABEL, ""),
         replicas=body["spec"]["replicas"],
         rollout=int(notes.get("deployment.kubernetes.io/revision", 0)),
         sized_for=int(notes.get("deployment.kubernetes.io/desired-replicas", 0)),

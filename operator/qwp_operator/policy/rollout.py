@@ -9,7 +9,7 @@ from qwp_operator.spec import Json
 SURGE = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": 0}}
 RECREATE = {"type": "Recreate"}
 
-Course = Literal[
+RolloutPhase = Literal[
     "usual",  # there is no rollout, or new pods start and then old ones go
     "recreating",  # Kubernetes starts no new pod until the old ones have ended
     "making room",
@@ -18,7 +18,7 @@ Course = Literal[
 ]
 
 
-def course(observed: Observed) -> Course:
+def phase(observed: Observed) -> RolloutPhase:
     workload, deployment = observed.workload, observed.deployment
     if deployment.strategy == RECREATE:
         return "recreating" if workload.runs_old_code else "usual"
@@ -43,4 +43,4 @@ def course(observed: Observed) -> Course:
 def strategy(observed: Observed) -> Json:
     if observed.pool.spec.rollout.strategy == "Recreate":
         return RECREATE
-    return fallback.ONE_TRIAL_POD if course(observed) == "falling back" else SURGE
+    return fallback.ONE_TRIAL_POD if phase(observed) == "falling back" else SURGE

@@ -11,14 +11,14 @@ from qwp_operator.spec import Status
 _NOTICED_WITHIN = 10.0  # seconds: a worker declares every 5 s, and we read that every 4 s
 
 
-class Doubt(NamedTuple):
-    """Redis may be wrong about the code's schedules. Only a worker can mend that."""
+class StaleSchedules(NamedTuple):
+    """Redis's copy of the code's schedules may be out of date, until a worker declares them."""
 
     revision: str
     lost: bool
     """Redis has none, though the code had some. Otherwise it has those of an old pod."""
     since: float
-    """From then on, a worker of this revision has been in a position to mend it."""
+    """From then on, a worker of this revision has been able to declare them."""
     settled: bool = False
     """It has had the time and has changed nothing, so Redis is right."""
 
@@ -30,11 +30,11 @@ class SchedulePlan:
     remove_code: bool = False
     in_code: int = 0
     """How many the pool's code declares. The status keeps it, in case Redis loses them."""
-    doubt: Doubt | None = None
+    stale: StaleSchedules | None = None
 
     @property
     def needs_pod(self) -> bool:
-        return self.doubt is not None and not self.doubt.settled
+        return self.stale is not None and not self.stale.settled
 
 
 def are_expected(status: Status, snapshot: Snapshot) -> bool:
@@ -42,7 +42,7 @@ def are_expected(status: Status, snapshot: Snapshot) -> bool:
     return bool(status.code_schedules) or any(view.ticks for view in snapshot.queues.values())
 
 
-def plan(observed: Observed, doubt: Doubt | None, now: float) -> SchedulePlan:
+def plan(observed: Observed, stale: StaleSchedules | None, now: float) -> SchedulePlan:
     declared, wanted, workload = observed.declared, observed.pool.schedules, observed.workload
     before = observed.status.code_schedules or 0
     if observed.snapshot is None:
@@ -69,11 +69,11 @@ def plan(observed: Observed, doubt: Doubt | None, now: float) -> SchedulePlan:
 
     # A worker that stands by or drains neither declares its schedules nor keeps them in force.
     working = {worker.pod for worker in live if worker.state == WorkerState.WORKING}
-    can_mend = bool(working & ready) and not working & old
-    same = doubt and (doubt.revision, doubt.lost) == (workload.revision, lost)
-    if not (doubt and same and (can_mend or doubt.settled)):
-        doubt = Doubt(workload.revision, lost, since=now)
+    can_declare = bool(working & ready) and not working & old
+    same = stale and (stale.revision, stale.lost) == (workload.revision, lost)
+    if not (stale and same and (can_declare or stale.settled)):
+        stale = StaleSchedules(workload.revision, lost, since=now)
     # After an outage, a worker waits for a lease before it drops another revision's.
-    if now - doubt.since >= _NOTICED_WITHIN + observed.pool.settings.lease:
-        return SchedulePlan(spec, in_code=in_code, doubt=doubt._replace(settled=True))
-    return SchedulePlan(spec, in_code=in_code or before, doubt=doubt)
+    if now - stale.since >= _NOTICED_WITHIN + observed.pool.settings.lease:
+        return SchedulePlan(spec, in_code=in_code, stale=stale._replace(settled=True))
+    return SchedulePlan(spec, in_code=in_code or before, stale=stale)

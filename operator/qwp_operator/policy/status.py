@@ -10,7 +10,7 @@ from qwp.protocol import PROTOCOL_VERSION, QueueView, WorkerView
 from qwp_operator.policy import manifests, unreported
 from qwp_operator.policy.need import count
 from qwp_operator.policy.problems import Problem, Reason, redact
-from qwp_operator.policy.rollout import Course
+from qwp_operator.policy.rollout import RolloutPhase
 from qwp_operator.policy.sizing import Decision
 from qwp_operator.policy.workload import Workload
 from qwp_operator.spec import Condition, Pool, Status
@@ -33,7 +33,7 @@ class Findings:
     """Why the Deployment cannot be made to match the spec."""
     conflict: Problem | None = None
     """Where the pods contradict the spec."""
-    doubt: Problem | None = None
+    likely_mistake: Problem | None = None
     """Something in the spec that is valid, but is unlikely to be what its author meant."""
     redis_problem: Problem | None = None
     creation_problem: Problem | None = None
@@ -42,7 +42,7 @@ class Findings:
     overlaps: Mapping[str, str] = field(default_factory=dict)
     """Other pools on the same queues, each with one such queue."""
     secrets: Collection[str] = ()
-    course: Course = "usual"
+    phase: RolloutPhase = "usual"
     finishing: int = 0
     """Pods that are on their way out, and still hold jobs."""
     held_back: int = 0
@@ -71,7 +71,7 @@ def build(found: Findings, before: Status, now: str) -> Status:
     proven = ready_revision(workload, before.ready_revision)
     rolling = rolling_out(workload, proven, decision.replicas)
     # A rollout that waits for old pods to go is on its way, however long that takes.
-    waiting = found.course == "recreating" or found.course in _SHORT_OF_ROOM
+    waiting = found.phase == "recreating" or found.phase in _SHORT_OF_ROOM
     pods = None if waiting else _pod_problem(found)
     stuck = (pods or found.stalled) if rolling and not waiting else None
     # One bad pod among working ones limits the pool; it does not make it unready.
@@ -213,9 +213,9 @@ def _progressing(found: Findings, proven: str, problem: Problem | None) -> _Verd
         return "False", problem.reason, problem.message
     if not rolling_out(workload, proven, desired):
         return "False", "UpToDate", "No pod runs an earlier revision."
-    if found.course == "recreating":
+    if found.phase == "recreating":
         return "True", "Draining", "Old pods are finishing their jobs. New ones start after that."
-    if found.course in _SHORT_OF_ROOM:
+    if found.phase in _SHORT_OF_ROOM:
         return "True", "RollingOut", "There is no room for another pod, so old ones go first."
     if workload.old:
         return "True", "RollingOut", "New pods are replacing the old ones."
@@ -233,7 +233,7 @@ def _limited(found: Findings, pods: Problem | None) -> _Verdict:
     if found.decision.capped:
         most = found.pool.spec.scaling.max_replicas
         return "True", "AtMaximum", f"The work calls for more than maxReplicas ({most})."
-    if limit := obstacle or found.doubt:
+    if limit := obstacle or found.likely_mistake:
         return "True", *limit
     if found.overlaps:
         shared = "; ".join(

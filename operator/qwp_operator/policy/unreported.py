@@ -24,7 +24,7 @@ _OTHER_WORKERS_HOLD = 3600
 _EFFECT = "They report no progress or result and ignore a cancel, so those jobs end as unknown."
 
 
-class Traces(NamedTuple):
+class PhpSigns(NamedTuple):
     """What PHP workers, which send us no heartbeat, leave in a queue's counts.
 
     Only a rise shows that one is at work: an entry may have been stranded years ago.
@@ -39,7 +39,7 @@ class Traces(NamedTuple):
 class ReportingHistory:
     followed_at: Mapping[str, float] = field(default_factory=dict)
     """When each queue last had an open record, if that was lately."""
-    traces: Mapping[str, Traces] | None = None
+    signs: Mapping[str, PhpSigns] | None = None
     """Of the queues that had any at the last look. None before the first."""
     old_pods_seen_at: float = -math.inf
     others_seen_at: float | None = None
@@ -62,14 +62,14 @@ def assess(
     live = [worker for worker in observed.snapshot.workers.values() if worker.live]
     old_pods_seen_at = history.old_pods_seen_at if all(w.follows for w in live) else now
     lingering = now - old_pods_seen_at < _OLD_RECORDS_LINGER
-    traces = _traces(views, observed.followed.missing)
-    after = ReportingHistory(followed_at, traces, old_pods_seen_at)
+    signs = _php_signs(views, observed.followed.missing)
+    after = ReportingHistory(followed_at, signs, old_pods_seen_at)
 
     if old_image := _old_image(observed, live, followed, last):
         return old_image, after
     seen = _old_neighbour(observed, followed)
-    if not seen and history.traces is not None:
-        seen = _php_worker(history.traces, traces, followed, lingering)
+    if not seen and history.signs is not None:
+        seen = _php_worker(history.signs, signs, followed, lingering)
     held = last if last and last.reason == _OTHER_WORKERS else None
     # A new leader cannot know when they were last seen, so it starts the hour again.
     seen_at = now if seen or history.others_seen_at is None else history.others_seen_at
@@ -86,9 +86,9 @@ def _last_verdict(observed: Observed) -> Problem | None:
     )
 
 
-def _traces(views: Mapping[str, QueueView], missing: Mapping[str, int]) -> dict[str, Traces]:
+def _php_signs(views: Mapping[str, QueueView], missing: Mapping[str, int]) -> dict[str, PhpSigns]:
     return {
-        name: Traces(view.ownerless, missing.get(name, 0))
+        name: PhpSigns(view.ownerless, missing.get(name, 0))
         for name, view in views.items()
         if view.ownerless or name in missing
     }
@@ -135,14 +135,14 @@ def _first_old_worker(
 
 
 def _php_worker(
-    before: Mapping[str, Traces],
-    after: Mapping[str, Traces],
+    before: Mapping[str, PhpSigns],
+    after: Mapping[str, PhpSigns],
     followed: Iterable[str],
     lingering: bool,
 ) -> Problem | None:
     """`lingering` means that missing jobs may be those that the pool's own old workers took."""
     for queue in followed:
-        was, found = before.get(queue, Traces()), after.get(queue, Traces())
+        was, found = before.get(queue, PhpSigns()), after.get(queue, PhpSigns())
         if found.ownerless > was.ownerless or (found.missing > was.missing and not lingering):
             return Problem(
                 _OTHER_WORKERS,

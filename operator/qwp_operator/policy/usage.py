@@ -13,7 +13,7 @@ _LONGEST_HANDOVER = 0.02  # seconds between two jobs of a slot: a round trip to 
 _NO_RUNS = Durations()
 
 
-class _Tally(NamedTuple):
+class _NewRuns(NamedTuple):
     queue: str
     bucket: int
     runs: int
@@ -54,16 +54,16 @@ def track(
         if worker.usage is None or (earlier and earlier.seen_at == worker.seen_at):
             continue
         before = (earlier and earlier.usage) or Usage()
-        tallies = _runs_since(before, worker.usage)
+        new_runs = _runs_since(before, worker.usage)
         busy, handover = worker.usage.busy_seconds - before.busy_seconds, 0.0
-        if earlier and backlogged and tallies:
+        if earlier and backlogged and new_runs:
             # A slot is also taken while it fetches its next job, which is most of a very short one.
             unused = worker.slots * (worker.seen_at - earlier.seen_at) - busy
-            ended = sum(tally.runs for tally in tallies)
+            ended = sum(one.runs for one in new_runs)
             handover = min(max(unused / ended, 0), _LONGEST_HANDOVER)
             busy += handover * ended
         busy_seconds += busy
-        for queue, bucket, runs, seconds in tallies:
+        for queue, bucket, runs, seconds in new_runs:
             buckets = reported.setdefault(queue, {})
             had_runs, had_seconds = buckets.get(bucket, (0.0, 0.0))
             buckets[bucket] = had_runs + runs, had_seconds + (seconds + runs * handover)
@@ -78,7 +78,7 @@ def track(
     return Progress() if history.workers is None else progress, after
 
 
-def _runs_since(before: Usage, after: Usage) -> list[_Tally]:
+def _runs_since(before: Usage, after: Usage) -> list[_NewRuns]:
     found = []
     for queue, buckets in after.runs.items():
         earlier = before.runs.get(queue, {})
@@ -88,6 +88,6 @@ def _runs_since(before: Usage, after: Usage) -> list[_Tally]:
             had_runs, had_seconds = earlier.get(bucket, (0, 0.0))
             if runs > had_runs:
                 found.append(
-                    _Tally(queue, bucket, runs - had_runs, max(seconds - had_seconds, 0.0))
+                    _NewRuns(queue, bucket, runs - had_runs, max(seconds - had_seconds, 0.0))
                 )
     return found

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from qwp_operator.policy.problems import Problem
-from qwp_operator.policy.replica_sets import HASH, ReplicaSet
+from qwp_operator.policy.replica_sets import REVISION_LABEL, ReplicaSet
 from qwp_operator.spec import CONTAINER, Json
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -101,7 +101,7 @@ def read_pod(body: Json) -> Pod:
     return Pod(
         name=meta["name"],
         uid=meta["uid"],
-        revision=meta["labels"].get(HASH, ""),
+        revision=meta["labels"].get(REVISION_LABEL, ""),
         ready=ready,
         stopping=finished or "deletionTimestamp" in meta,
         finished=finished,
@@ -130,7 +130,7 @@ def read_revisions(deployment: Json, replica_sets: Iterable[Json]) -> tuple[str,
             continue
         template = body["spec"]["template"]
         labels = dict(template["metadata"]["labels"])
-        revisions.append(labels.pop(HASH, ""))
+        revisions.append(labels.pop(REVISION_LABEL, ""))
         unhashed = template | {"metadata": template["metadata"] | {"labels": labels}}
         if not current and unhashed == deployment["spec"]["template"]:
             current = revisions[-1]
@@ -138,7 +138,9 @@ def read_revisions(deployment: Json, replica_sets: Iterable[Json]) -> tuple[str,
 
 
 def replica_set_of(revision: str, replica_sets: Iterable[Json]) -> Json:
-    found = (body for body in replica_sets if body["metadata"]["labels"].get(HASH) == revision)
+    found = (
+        body for body in replica_sets if body["metadata"]["labels"].get(REVISION_LABEL) == revision
+    )
     return next(found, {})
 
 

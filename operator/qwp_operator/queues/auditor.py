@@ -14,7 +14,7 @@ from qwp_operator.queues.pool_redis import PoolRedis
 
 log = logging.getLogger(__name__)
 
-# So many audits take turns step by step: a flooded queue delays no other, and memory is bounded.
+# This many audits take turns, a step each, so that a flooded queue delays no other.
 _AT_ONCE = 8
 
 

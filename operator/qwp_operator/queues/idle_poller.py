@@ -33,9 +33,8 @@ def _run(rounds: Iterator[list[IdlePool]]) -> None:
     for pools in rounds:
         began = time.monotonic()
         poll(pools)
-        # However many queues there are, Redis gets a rest as long as the round.
-        elapsed = time.monotonic() - began
-        time.sleep(max(IDLE_POLL_SECONDS - elapsed, min(elapsed, IDLE_POLL_SECONDS)))
+        # A slow round shortens the pause, but only by half, so that Redis always gets a rest.
+        time.sleep(IDLE_POLL_SECONDS - min(time.monotonic() - began, IDLE_POLL_SECONDS / 2))
 
 
 def poll(pools: Sequence[IdlePool]) -> None:

@@ -129,7 +129,7 @@ class Passes:
         if wait is None:
             return True
         holds_pods = wait.held is not None and wait.held.size > 0
-        return not holds_pods and not any(line.arrivals for line in wait.lines.by_queue.values())
+        return not holds_pods and not any(one.arrivals for one in wait.histories.by_queue.values())
 
     def _skip_idle_time(self) -> None:
         now = self._clock.now

@@ -11,11 +11,13 @@ from qwp.protocol import QueueView
 
 
 class Cohort(NamedTuple):
+    """Jobs that arrived at about the same time."""
+
     since: float
     jobs: float
 
 
-class Line(NamedTuple):
+class QueueHistory(NamedTuple):
     entered: int = 0
     """Every job that has ever been pending, as far as the queue's counts show."""
     waiting: int = 0
@@ -50,30 +52,32 @@ class Starts(NamedTuple):
 _NO_STARTS = Starts()
 
 
-def first_look(view: QueueView, since: float) -> Line:
+def first_look(view: QueueView, since: float) -> QueueHistory:
     waiting = _waiting(view)
     cohorts = (Cohort(since, waiting),) if waiting else ()
-    return Line(_entered(view), waiting, cohorts, cohorts)
+    return QueueHistory(_entered(view), waiting, cohorts, cohorts)
 
 
-def advance(line: Line, view: QueueView, since: float, now: float, window: float) -> Line:
+def advance(
+    history: QueueHistory, view: QueueView, since: float, now: float, window: float
+) -> QueueHistory:
     """`since` is the earliest at which the new jobs can have arrived."""
     entered, waiting = _entered(view), _waiting(view)
-    arrived = max(entered - line.entered, waiting - line.waiting, 0)
-    if not (arrived or line.arrivals):
-        return Line(entered, waiting)
-    recent = [cohort for cohort in line.arrivals if now - cohort.since < 3 * window]
+    arrived = max(entered - history.entered, waiting - history.waiting, 0)
+    if not (arrived or history.arrivals):
+        return QueueHistory(entered, waiting)
+    recent = [cohort for cohort in history.arrivals if now - cohort.since < 3 * window]
     if arrived:
         recent.append(Cohort(since, arrived))
     older = waiting - sum([cohort.jobs for cohort in recent])
     if older > 0:  # all are overdue, so one cohort will do for them
-        recent.insert(0, Cohort(line.waiting_cohorts[0].since, older))
+        recent.insert(0, Cohort(history.waiting_cohorts[0].since, older))
     thinned = _thinned(recent, now)
-    return Line(entered, waiting, thinned, _latest(thinned, waiting))
+    return QueueHistory(entered, waiting, thinned, _latest(thinned, waiting))
 
 
-def starts(before: Line, after: Line, deadline: float) -> Starts:
-    """The jobs that have left the line. Those that arrived before `deadline` were late."""
+def starts(before: QueueHistory, after: QueueHistory, deadline: float) -> Starts:
+    """The jobs that have stopped waiting. Those that arrived before `deadline` were late."""
     arrived = max(after.entered - before.entered, after.waiting - before.waiting, 0)
     left = before.waiting + arrived - after.waiting
     if not left:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from qwp.config.settings import Settings
 from qwp.protocol import QueueView
 from qwp_operator.policy.wait import arrivals
-from qwp_operator.policy.wait.arrivals import Cohort, Line, Starts
+from qwp_operator.policy.wait.arrivals import Cohort, QueueHistory, Starts
 from qwp_operator.policy.wait.timing import Timing
 
 _QUEUES_WITH_DEADLINES = 8  # the others count only towards the deadline of the whole backlog
@@ -24,8 +24,8 @@ class Look(NamedTuple):
     slot_is_free: bool
 
 
-class Lines(NamedTuple):
-    by_queue: Mapping[str, Line] = {}
+class QueueHistories(NamedTuple):
+    by_queue: Mapping[str, QueueHistory] = {}
     held_back: frozenset[str] = frozenset()
     """Queues whose jobs wait for their rate limit, and not for a pod."""
     slot_was_free: bool = False
@@ -43,51 +43,52 @@ class Waiting(NamedTuple):
 
 
 def track(
-    before: Lines, views: Mapping[str, QueueView], settings: Settings, look: Look
-) -> tuple[Lines, Starts]:
-    lines, held_back, on_time, late = {}, set(), 0.0, 0.0
+    before: QueueHistories, views: Mapping[str, QueueView], settings: Settings, look: Look
+) -> tuple[QueueHistories, Starts]:
+    histories, held_back, on_time, late = {}, set(), 0.0, 0.0
     limits, since = settings.rate_limits, look.now - min(look.elapsed or 0, 1) / 2
     window, deadline = max(look.timing.rate_windows), since - look.timing.target
     for name, view in views.items():
         if view.paused or view.error:
             continue  # so a wait counts from when the queue is resumed
-        line = before.by_queue.get(name)
-        if line is None:
+        history = before.by_queue.get(name)
+        if history is None:
             # The last leader may have seen them waiting. A producer's clock is all we have.
             oldest = math.inf if view.oldest_wait is None else view.oldest_wait
             age = min(oldest, look.timing.target / 2) if look.elapsed is None else 0
-            lines[name] = arrivals.first_look(view, since - age)
+            histories[name] = arrivals.first_look(view, since - age)
         else:
-            lines[name] = arrivals.advance(line, view, since, look.now, window)
+            histories[name] = arrivals.advance(history, view, since, look.now, window)
         if name in limits and view.pending:
             allowed = min(jobs * math.ceil(look.timing.target / per) for jobs, per in limits[name])
-            passed_over = line and line.waiting and look.slot_is_free and before.slot_was_free
+            passed_over = history and history.waiting and look.slot_is_free and before.slot_was_free
             if view.pending > allowed or passed_over or name in before.held_back:
                 held_back.add(name)
-        if line and name not in held_back and name not in before.held_back:
-            starts = arrivals.starts(line, lines[name], deadline)
+        if history and name not in held_back and name not in before.held_back:
+            starts = arrivals.starts(history, histories[name], deadline)
             on_time, late = on_time + starts.on_time, late + starts.late
-    any_wait = any(line.waiting for name, line in lines.items() if name not in held_back)
-    return Lines(lines, frozenset(held_back), look.slot_is_free, any_wait), Starts(on_time, late)
+    any_wait = any(history.waiting for name, history in histories.items() if name not in held_back)
+    after = QueueHistories(histories, frozenset(held_back), look.slot_is_free, any_wait)
+    return after, Starts(on_time, late)
 
 
 def waiting(
-    lines: Lines, views: Mapping[str, QueueView], settings: Settings, look: Look
+    histories: QueueHistories, views: Mapping[str, QueueView], settings: Settings, look: Look
 ) -> dict[str, Waiting]:
     """The queues that have work, in the order of the pool's spec."""
     found, limits, aim = {}, settings.rate_limits, look.timing.aim
     windows = look.timing.rate_windows
-    for name, line in lines.by_queue.items():
+    for name, history in histories.by_queue.items():
         due = views[name].due
-        if not (line.arrivals or due):
+        if not (history.arrivals or due):
             continue
-        cohorts = line.waiting_cohorts
-        rate = max([line.rate(look.now, window) for window in windows])
+        cohorts = history.waiting_cohorts
+        rate = max([history.rate(look.now, window) for window in windows])
         if name in limits:
             allowed = min(jobs / per for jobs, per in limits[name])
             rate, due = min(rate, allowed), min(due, math.ceil(allowed * aim))
-            if name in lines.held_back:
-                jobs = min(line.waiting + due, allowed * aim)
+            if name in histories.held_back:
+                jobs = min(history.waiting + due, allowed * aim)
                 cohorts, rate, due = (Cohort(look.now, jobs),), allowed, 0
         if due:
             cohorts = (*cohorts, Cohort(look.now, due))
@@ -95,9 +96,9 @@ def waiting(
     return found
 
 
-def longest_wait(lines: Lines, now: float) -> float:
-    counted = (line for name, line in lines.by_queue.items() if name not in lines.held_back)
-    return max((now - line.waiting_cohorts[0].since for line in counted if line.waiting), default=0)
+def longest_wait(histories: QueueHistories, now: float) -> float:
+    counted = (one for name, one in histories.by_queue.items() if name not in histories.held_back)
+    return max((now - one.waiting_cohorts[0].since for one in counted if one.waiting), default=0)
 
 
 def deadlines(

@@ -22,7 +22,7 @@ def pods_to_fill(
     timing: Timing,
     now: float,
 ) -> int:
-    """At most twice the working pods, since the long lists may all be of tenants at their limit."""
+    """The long lists may all belong to tenants at their limit, so the pool at most doubles."""
     short = {
         name: queue
         for name, queue in demand.limited.items()

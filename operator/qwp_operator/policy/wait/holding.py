@@ -20,7 +20,7 @@ class Use(NamedTuple):
     """What one look has found."""
 
     needed: int
-    """Pods, for the waiting jobs."""
+    """The pods that the waiting jobs need."""
     busy_seconds: float
     """Slot-seconds since the last look."""
     running: int
@@ -38,7 +38,7 @@ class Holding(NamedTuple):
     taken_back: Mapping[int, float] = {}
     """Sizes that were given up too early, and when each was last needed."""
     given_up: float = 0.0
-    """Pods, lately."""
+    """How many pods have lately been given up. The count fades with time."""
     regret: float = 0.0
     """Pods that had to be started again soon after."""
     slots_in_use: float = 0.0

@@ -19,7 +19,7 @@ class RecentRuns(NamedTuple):
 
 
 def mean_age(worker: WorkerView) -> float:
-    """Of the jobs that it runs."""
+    """How long the worker's running jobs have run so far, on average."""
     return worker.usage.running_seconds / worker.held if worker.usage and worker.held else 0.0
 
 

@@ -4,7 +4,7 @@ from qwp_operator.policy import pending_rule
 from qwp_operator.policy.demand import Demand
 from qwp_operator.policy.need import Need, Size, count
 from qwp_operator.policy.problems import Problem
-from qwp_operator.policy.wait import warmth
+from qwp_operator.policy.wait import warm_pods
 from qwp_operator.policy.wait.saturation import Ceiling
 from qwp_operator.policy.wait.state import WaitState
 from qwp_operator.policy.wait.timing import Timing
@@ -32,7 +32,7 @@ def _size(state: WaitState, timing: Timing, demand: Demand, now: float) -> Size:
         sizes.append(_for_recent_work(state, timing, state.held.size, state.held.slots_in_use))
     if now - state.worked_at < timing.hold:
         sizes.append(Size(1, "KeepingUp", f"A job has run in the last {_seconds(timing.hold)}"))
-    if warm := warmth.pods_to_keep(state.warm_peaks, timing, now):
+    if warm := warm_pods.pods_to_keep(state.warm_peaks, timing, now):
         reason = (
             f"Recent jobs needed {count(warm, 'pod')}, kept ready since a pod takes "
             f"{_seconds(timing.start)} to start and the target is {_seconds(timing.target)}"
@@ -53,7 +53,7 @@ def _for_waiting_jobs(state: WaitState, timing: Timing, demand: Demand) -> Size:
         return Size(state.needed, "TargetWait", reason)
     rate = f"{sum(queue.rate for queue in work.queues.values()):,.3g} jobs a second"
     jobs = round(sum(queue.jobs for queue in work.queues.values()))
-    if state.lines.held_back and not state.lines.any_wait_for_a_pod:
+    if state.histories.held_back and not state.histories.any_wait_for_a_pod:
         reason = f"The rate limit allows {rate} of {each}, which take {pods}"
         return Size(state.needed, "RateLimited", reason)
     waiting = count(jobs, "waiting job") if jobs else rate
@@ -66,7 +66,7 @@ def _for_waiting_jobs(state: WaitState, timing: Timing, demand: Demand) -> Size:
 
 def _for_recent_work(state: WaitState, timing: Timing, size: int, slots_in_use: float) -> Size:
     pods = _pods(size, state)
-    if state.lines.any_wait_for_a_pod:
+    if state.histories.any_wait_for_a_pod:
         waited, target = _seconds(state.longest_wait), _seconds(timing.target)
         reason = f"The longest wait is {waited} against a target of {target}, on {pods}"
         return Size(size, "TargetWait", reason)

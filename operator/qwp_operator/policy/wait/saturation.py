@@ -32,7 +32,7 @@ class Tally(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """That a size was too large."""
+    """The measurements which show that a size was too large."""
 
     pods: int
     throughput: float
@@ -58,7 +58,7 @@ class Saturation(NamedTuple):
     ceiling: Ceiling | None = None
 
 
-class Strain(NamedTuple):
+class BacklogSample(NamedTuple):
     """What one look at a pool with a backlog has found."""
 
     working_pods: int
@@ -69,76 +69,78 @@ class Strain(NamedTuple):
     falling_behind: bool
 
 
-def track(before: Saturation, strain: Strain, now: float) -> Saturation:
-    pods, ceiling = strain.working_pods, before.ceiling
-    tally = _add(before.tallies.get(pods, Tally()), strain, now)
+def track(before: Saturation, sample: BacklogSample, now: float) -> Saturation:
+    pods, ceiling = sample.working_pods, before.ceiling
+    tally = _add(before.tallies.get(pods, Tally()), sample, now)
     tallies = {**before.tallies, pods: tally}
     if ceiling and now - ceiling.since > _TRY_AGAIN_AFTER:
         return Saturation(tallies)
     if tally.seconds < _ENOUGH_SECONDS or not pods:
         return Saturation(tallies, ceiling)
     if ceiling is None:
-        return Saturation(tallies, _first_ceiling(tallies, strain, now))
+        return Saturation(tallies, _first_ceiling(tallies, sample, now))
 
-    expected, chance = ceiling.best_throughput * tally.seconds, _chance(tally.runs, strain.spread)
+    expected, chance = ceiling.best_throughput * tally.seconds, _chance(tally.runs, sample.spread)
     if tally.runs + chance < _NEARLY_AS_MANY * expected:
         return Saturation({pods: tally})  # the other sizes were measured on other jobs
     # A rise that comes with fewer pods is no recovery: the load itself had held the jobs up.
     if not ceiling.pods_before and tally.runs - chance > 1.1 * expected:
         return Saturation(tallies)
-    return Saturation(tallies, _lowered(ceiling, tally, strain))
+    return Saturation(tallies, _lowered(ceiling, tally, sample))
 
 
-def _add(tally: Tally, strain: Strain, now: float) -> Tally:
-    fade, runs = math.exp(-(now - tally.at) / _TALLY_FADES), strain.progress.runs.values()
+def _add(tally: Tally, sample: BacklogSample, now: float) -> Tally:
+    fade, runs = math.exp(-(now - tally.at) / _TALLY_FADES), sample.progress.runs.values()
     return Tally(
         now,
-        tally.seconds * fade + strain.elapsed,
-        tally.busy_seconds * fade + strain.progress.busy_seconds,
+        tally.seconds * fade + sample.elapsed,
+        tally.busy_seconds * fade + sample.progress.busy_seconds,
         tally.runs * fade + sum(each.runs for each in runs),
         tally.run_seconds * fade + sum(each.seconds for each in runs),
     )
 
 
-def _first_ceiling(tallies: Mapping[int, Tally], strain: Strain, now: float) -> Ceiling | None:
-    tally = tallies[strain.working_pods]
-    evidence = _evidence(tallies, strain) if strain.falling_behind else None
-    if evidence and (pods := _step_down(evidence, tally, strain)):
-        return Ceiling(pods, now, evidence, tally.throughput, strain.working_pods)
+def _first_ceiling(
+    tallies: Mapping[int, Tally], sample: BacklogSample, now: float
+) -> Ceiling | None:
+    tally = tallies[sample.working_pods]
+    evidence = _evidence(tallies, sample) if sample.falling_behind else None
+    if evidence and (pods := _step_down(evidence, tally, sample)):
+        return Ceiling(pods, now, evidence, tally.throughput, sample.working_pods)
     return None
 
 
-def _lowered(ceiling: Ceiling, tally: Tally, strain: Strain) -> Ceiling:
-    pods = strain.working_pods
+def _lowered(ceiling: Ceiling, tally: Tally, sample: BacklogSample) -> Ceiling:
+    pods = sample.working_pods
     if pods > ceiling.pods:
         return ceiling
     if ceiling.pods_before:
-        at_least = (tally.runs - _chance(tally.runs, strain.spread)) / tally.seconds
+        at_least = (tally.runs - _chance(tally.runs, sample.spread)) / tally.seconds
         if at_least <= ceiling.best_throughput * pods / ceiling.pods_before:
             return ceiling  # so far, the pods that have gone may have helped
         best = max(ceiling.best_throughput, tally.throughput)
         ceiling = ceiling._replace(best_throughput=best, pods_before=0)
-    if lower := _step_down(ceiling.evidence, tally, strain):
+    if lower := _step_down(ceiling.evidence, tally, sample):
         return ceiling._replace(pods=lower, pods_before=pods)
     return ceiling
 
 
-def _step_down(evidence: Evidence, tally: Tally, strain: Strain) -> int | None:
+def _step_down(evidence: Evidence, tally: Tally, sample: BacklogSample) -> int | None:
     """None if a wrong ceiling would not show: the step is too small, or too few jobs end."""
-    pods = max(evidence.useful_pods, math.ceil(strain.working_pods / 2))
-    if_wrong = tally.runs * pods / strain.working_pods
-    shows = if_wrong + _chance(if_wrong, strain.spread) < _NEARLY_AS_MANY * tally.runs
+    pods = max(evidence.useful_pods, math.ceil(sample.working_pods / 2))
+    if_wrong = tally.runs * pods / sample.working_pods
+    shows = if_wrong + _chance(if_wrong, sample.spread) < _NEARLY_AS_MANY * tally.runs
     return pods if shows else None
 
 
-def _evidence(tallies: Mapping[int, Tally], strain: Strain) -> Evidence | None:
-    pods, tally = strain.working_pods, tallies[strain.working_pods]
+def _evidence(tallies: Mapping[int, Tally], sample: BacklogSample) -> Evidence | None:
+    pods, tally = sample.working_pods, tallies[sample.working_pods]
     smaller = [one for n, one in tallies.items() if n <= pods / 2 and one.busy_seconds >= 2]
     if not (smaller and tally.runs):
         return None
     # Both figures err towards there being no slowdown.
     fastest = max(
-        (one.runs - _chance(one.runs, strain.spread)) / one.busy_seconds for one in smaller
+        (one.runs - _chance(one.runs, sample.spread)) / one.busy_seconds for one in smaller
     )
     return Evidence(pods, tally.throughput, tally.run_seconds / tally.runs * fastest)
 

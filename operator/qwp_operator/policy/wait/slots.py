@@ -54,13 +54,13 @@ def pods_for(
     """The fewest pods, taken from `present` and then like `new`, that meet every deadline."""
     pods = 0
     for deadline in deadlines:
-        is_enough = _test_for(deadline, present, new, busy_elsewhere)
+        is_enough = _is_enough_for(deadline, present, new, busy_elsewhere)
         if not is_enough(pods):
             pods = bisect_left(range(_MOST_PODS), True, lo=pods, key=is_enough)
     return pods
 
 
-def _test_for(
+def _is_enough_for(
     deadline: Deadline,
     present: Sequence[PodSlots],
     new: PodSlots,

@@ -26,7 +26,7 @@ class StartUp(NamedTuple):
         return _upper_quartile((*(self.seconds or (usual,)), *overdue))
 
     def proven(self, now: float) -> float:
-        """What two pods have taken, or the only one lately.
+        """The second-longest start; or the only one, if that was recent.
 
         One slow start may have been an image pull. A pool that kept its pods because of it would
         start no more, and never find out.

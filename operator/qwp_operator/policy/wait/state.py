@@ -16,10 +16,10 @@ from qwp_operator.policy.wait import (
     pace,
     saturation,
     start_up,
-    warmth,
+    warm_pods,
 )
 from qwp_operator.policy.wait.arrivals import Starts
-from qwp_operator.policy.wait.backlog import Lines, Look
+from qwp_operator.policy.wait.backlog import Look, QueueHistories
 from qwp_operator.policy.wait.growth import Capacity, Work
 from qwp_operator.policy.wait.holding import Holding
 from qwp_operator.policy.wait.saturation import Saturation
@@ -35,14 +35,14 @@ class WaitState:
     pod_starts: StartUp = field(default_factory=StartUp)
     slots_per_pod: int = 0
     recent_runs: pace.RecentRuns = field(default_factory=pace.RecentRuns)
-    warm_peaks: warmth.Peaks = field(default_factory=dict)
+    warm_peaks: warm_pods.Peaks = field(default_factory=dict)
     job_starts: Starts = field(default_factory=Starts)
     """Since this leader began."""
     recent_job_starts: Starts = field(default_factory=Starts)
     # What holds only while the looks go on without a gap.
     looked_at: float | None = None
     worked_at: float = -math.inf
-    lines: Lines = field(default_factory=Lines)
+    histories: QueueHistories = field(default_factory=QueueHistories)
     held: Holding | None = None
     saturated: Saturation = field(default_factory=Saturation)
     # What the latest look has found.
@@ -58,7 +58,9 @@ class WaitState:
     def after_a_gap(self) -> "WaitState":
         """Pods may have become ready, and jobs have come and gone, unseen."""
         starts = StartUp(self.pod_starts.seconds)
-        return replace(self, pod_starts=starts, looked_at=None, lines=Lines(), held=None)
+        return replace(
+            self, pod_starts=starts, looked_at=None, histories=QueueHistories(), held=None
+        )
 
 
 def advance(
@@ -89,9 +91,9 @@ def advance(
 
     is_free = any(w.state == WorkerState.WORKING and w.held < w.slots for w in workers.values())
     look = Look(now, None if state.looked_at is None else elapsed, timing, is_free)
-    lines, job_starts = backlog.track(state.lines, views, settings, look)
+    histories, job_starts = backlog.track(state.histories, views, settings, look)
     recent_runs = pace.recent_runs(state.recent_runs, progress, elapsed, max(timing.target / 6, 2))
-    queues = backlog.waiting(lines, views, settings, look)
+    queues = backlog.waiting(histories, views, settings, look)
     # Where jobs are held back, those that become startable only take the place of those that end.
     paced = {name for name, queue in demand.limited.items() if queue.held_back} & queues.keys()
     queues |= {name: queues[name]._replace(rate=0) for name in paced}
@@ -120,17 +122,17 @@ def advance(
         recent_job_starts=state.recent_job_starts.faded(elapsed / _LATENESS_FADES).plus(job_starts),
         looked_at=now,
         worked_at=now if demand.active or demand.runnable or running else state.worked_at,
-        lines=lines,
+        histories=histories,
         timing=timing,
         work=work,
         needed=max(needed, to_fill),
         filling=to_fill > needed,
         working_pods=len(workers),
         running=running,
-        longest_wait=backlog.longest_wait(lines, now),
+        longest_wait=backlog.longest_wait(histories, now),
     )
     found = replace(found, saturated=_saturation(found, observed, progress, look))
-    waiting = lines.any_wait_for_a_pod and not (is_free and state.lines.slot_was_free)
+    waiting = histories.any_wait_for_a_pod and not (is_free and state.histories.slot_was_free)
     return replace(
         found,
         held=_holding(found, observed, progress, waiting, look),
@@ -139,13 +141,15 @@ def advance(
 
 
 def _saturation(state: WaitState, observed: Observed, progress: Progress, look: Look) -> Saturation:
-    if not (state.work and state.lines.any_wait_for_a_pod):
+    if not (state.work and state.histories.any_wait_for_a_pod):
         return Saturation()
     most = observed.pool.spec.scaling.max_replicas
     behind = state.longest_wait > look.timing.target or state.needed > most
     spread = state.work.length.spread(math.inf)
-    strain = saturation.Strain(state.working_pods, progress, look.elapsed or 0, spread, behind)
-    return saturation.track(state.saturated, strain, look.now)
+    sample = saturation.BacklogSample(
+        state.working_pods, progress, look.elapsed or 0, spread, behind
+    )
+    return saturation.track(state.saturated, sample, look.now)
 
 
 def _holding(
@@ -171,12 +175,12 @@ def _holding(
 
 def _warm_peaks(
     state: WaitState, queues: Collection[str], usage: UsageHistory, look: Look
-) -> warmth.Peaks:
+) -> warm_pods.Peaks:
     if not (look.timing.keeps_pods_ready and usage.durations):
         return {}
-    free_running = set(queues) - state.lines.held_back
-    arrivals = ((state.lines.by_queue[name], usage.durations_in(name)) for name in free_running)
-    return warmth.track(state.warm_peaks, arrivals, state.slots_per_pod, look.timing, look.now)
+    free_running = set(queues) - state.histories.held_back
+    arrivals = ((state.histories.by_queue[name], usage.durations_in(name)) for name in free_running)
+    return warm_pods.track(state.warm_peaks, arrivals, state.slots_per_pod, look.timing, look.now)
 
 
 def _working(observed: Observed, snapshot: Snapshot) -> dict[str, WorkerView]:

@@ -45,6 +45,9 @@ class Timing(NamedTuple):
 
     @property
     def rate_windows(self) -> tuple[float, ...]:
-        """Where pods must be ready before jobs come, a second and longer one finds a trickle."""
+        """Seconds over which arrivals are averaged.
+
+        A pool that must keep pods ready has a second, longer window, which notices rare jobs.
+        """
         window = max(self.target, self.proven_start, 4 * _PASS_SECONDS) / 2
         return (window, 20 * window) if self.keeps_pods_ready else (window,)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 
 from qwp_operator.policy.durations import Durations
-from qwp_operator.policy.wait.arrivals import Line
+from qwp_operator.policy.wait.arrivals import QueueHistory
 from qwp_operator.policy.wait.timing import Timing
 
 Peaks = Mapping[int, int]
@@ -16,21 +16,21 @@ REMEMBERED_SECONDS = 900.0
 
 def track(
     before: Peaks,
-    queues: Iterable[tuple[Line, Durations]],
+    queues: Iterable[tuple[QueueHistory, Durations]],
     slots_per_pod: int,
     timing: Timing,
     now: float,
 ) -> Peaks:
     period = int(now // _PERIOD)
     peaks = {p: pods for p, pods in before.items() if (period - p) * _PERIOD < REMEMBERED_SECONDS}
-    slots = sum(_slots_for(line, durations, timing, now) for line, durations in queues)
+    slots = sum(_slots_for(history, durations, timing, now) for history, durations in queues)
     if slots:
         peaks[period] = max(peaks.get(period, 0), math.ceil(slots / slots_per_pod))
     return peaks
 
 
 def pods_to_keep(peaks: Peaks, timing: Timing, now: float) -> int:
-    """The highest peak for a while; for longer, the highest that has come twice."""
+    """A single peak keeps its pods for a short while, and one that has come twice for longer."""
     # Each peak that finds the pods gone makes jobs late for a time. This keeps that time under 5%.
     hold = 20 * (timing.soonest - timing.aim)
     keep = max((pods for p, pods in peaks.items() if now - (p + 1) * _PERIOD < hold), default=0)
@@ -43,11 +43,11 @@ def pods_to_keep(peaks: Peaks, timing: Timing, now: float) -> int:
     return keep
 
 
-def _slots_for(line: Line, durations: Durations, timing: Timing, now: float) -> float:
+def _slots_for(history: QueueHistory, durations: Durations, timing: Timing, now: float) -> float:
     """The slots that would have started the latest arrivals in time, had they been ready."""
     slots, span = 0.0, 1.0
     while span < 2 * max(timing.start, durations.mean()):
         horizon = span + timing.aim
-        slots = max(slots, line.arrived_since(now - span) * durations.mean(horizon) / horizon)
+        slots = max(slots, history.arrived_since(now - span) * durations.mean(horizon) / horizon)
         span *= 2
     return slots
