@@ -5,6 +5,7 @@ stds.redis = {
     'export',
     'import',
     cjson = {fields = {'decode', 'encode', 'null'}},
+    cmsgpack = {fields = {'unpack'}},
     redis = {fields = {'call', 'pcall', 'sha1hex'}},
   },
 }

@@ -26,6 +26,7 @@ CONTRACT = re.compile(
 )
 FUNCTION = re.compile(r"^(?P<comment>(?:--.*\n)*)local function \w+\((?P<parameters>[^)]*)\)", re.M)
 TOP_LEVEL_LOCAL = re.compile(r"^local (?:function )?(?P<names>\w+(?:, \w+)*)", re.M)
+UNPACKED_REQUEST = re.compile(r"^local ([\w,\s]+) =\s+cmsgpack\.unpack\(ARGV\[2\]\)", re.M)
 KEY_NAMES = {f"{kind}_key" for kind in KEYS}
 
 
@@ -70,7 +71,7 @@ def check_contract(comment: str, inputs: set[str], line: int) -> Iterator[Proble
 def check_script(text: str) -> Iterator[Problem]:
     code = code_of(text)
     inputs = set(re.findall(r"\brequest\.(\w+)", code))
-    if unpacked := re.search(r"^local (.+) =\s+unpack\(request\)", code, re.M):
+    if unpacked := UNPACKED_REQUEST.search(code):
         inputs |= words(unpacked[1])
     if "ARGV" in code:
         inputs.add("bodies")

@@ -123,6 +123,11 @@ class OwnerToken(NamedTuple):
         return self.reserved_at_ms, self.call, self.position
 
 
+def reserved_at_ms(token: str) -> int:
+    """One field of an OwnerToken, without the cost of parsing them all."""
+    return int(token.split(":")[3])
+
+
 class TenantsView(msgspec.Struct):
     """The jobs that workers with --fair-by have moved from `pending` to their tenants' lists."""
 

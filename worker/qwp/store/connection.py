@@ -39,6 +39,12 @@ _DEMOTED = re.compile(r"read ?only replica|^UNBLOCKED")
 _SENTINEL_RECHECK = 1.0
 # msgspec refuses a subclass of str, such as a name that a template has rendered. This is its text.
 _encode = msgspec.json.Encoder(enc_hook=str.__str__).encode
+_encode_packed = msgspec.msgpack.Encoder(enc_hook=str.__str__).encode
+
+
+def pack_values(*values: object) -> bytes:
+    """A request of up to 15 values for `cmsgpack.unpack`, which is faster than JSON in Redis."""
+    return _encode_packed(values)[1:]  # without the list's header, so that Lua makes no table
 
 
 def _pack(*words: bytes) -> bytes:
@@ -86,15 +92,15 @@ class RedisConnection:
         return self.settings.key_prefix + keys.KEYS[kind].replace("{}", name)
 
     def run(self, script: str, request: object, *bodies: bytes) -> Any:
-        """Run a script: ARGV is the push side, the request as JSON, then the bodies."""
-        start, json = _evalsha(script, self._script_arguments), _encode(request)
-        words = self._script_words + len(bodies)
-        command = b"*%d\r\n%b$%d\r\n%b\r\n" % (words, start, len(json), json)
+        """Run a script: ARGV is the push side, the request as JSON unless packed, the bodies."""
+        encoded = request if type(request) is bytes else _encode(request)
+        start, words = _evalsha(script, self._script_arguments), self._script_words + len(bodies)
+        command = b"*%d\r\n%b$%d\r\n%b\r\n" % (words, start, len(encoded), encoded)
         try:
             return self._call(command + _bulk_strings(bodies) if bodies else command)
         except _NoScriptError:
             _, source = scripts.load(script)
-            return self._call(_pack(b"EVAL", source, *self._script_arguments, json, *bodies))
+            return self._call(_pack(b"EVAL", source, *self._script_arguments, encoded, *bodies))
 
     def call(self, *command: str | float) -> Any:
         """Send a command that is safe to send twice.

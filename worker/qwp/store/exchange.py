@@ -4,13 +4,13 @@ import math
 import zlib
 from collections.abc import Sequence
 from time import monotonic
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from qwp.job import MAX_BYTES
-from qwp.protocol import OwnerToken
-from qwp.store.connection import RedisConnection
+from qwp.protocol import OwnerToken, reserved_at_ms
+from qwp.store.connection import RedisConnection, pack_values
 from qwp.store.queues import group_of, names_of
 from qwp.store.rotation import ACTIVE_SECONDS, FEW_QUEUES, Rotation
 from qwp.store.tenancy import tenancy_of
@@ -101,14 +101,21 @@ class Exchange:
             queue: [(jobs, seconds * 1000) for jobs, seconds in limits]
             for queue, limits in settings.rate_limits.items()
         }
-        who = worker, str(executor), settings.pool, settings.pod
-        rank = zlib.crc32(worker.encode()) * _RANK_WIDTH
-        line = group_of(settings), rank, settings.processes > 1
         self._tenancy = tenancy_of(settings)
-        fair = settings.queue_order == "fair"
         self._keep = settings.keep_result > 0 and str(settings.keep_result)
-        consumer = *who, self._limits, fair, MAX_BYTES, *line, self._tenancy or False, self._keep
-        self._consumer = msgspec.Raw(msgspec.json.encode(consumer))
+        place = {
+            "member": f"{worker}:{executor}",
+            "group": group_of(settings),
+            "rank": zlib.crc32(worker.encode()) * _RANK_WIDTH,
+            "siblings": settings.processes > 1,
+            "sorts": bool(self._tenancy),
+        }
+        self._who = pack_values(worker, str(executor), settings.pool, settings.pod, MAX_BYTES)
+        self._consumer = self._who + pack_values(
+            settings.queue_order == "fair", msgspec.json.encode(place).decode(),
+            self._limits or False, self._tenancy or False, self._keep,
+        )  # fmt: skip
+        self.may_trade = not (self._tenancy or self._keep)  # see _trade
         self._call = 1
         self._knows_turn = len(settings.queues) == 1
         self.in_line = False
@@ -141,12 +148,16 @@ class Exchange:
         news = want > 0 and now >= self.news_at and self._ask_for_news()
         call, in_line = str(self._call), self.in_line
         self.in_line = True  # until a reply says otherwise
-        request = (
-            self._consumer, call, want, queues, done, reports or False, others, running, in_line,
-            polling, news,
+        request = self._consumer + pack_values(
+            call, want, queues, done, reports or False, others or False, running, in_line, polling,
+            news,
         )  # fmt: skip
-        answer, *jobs = self._redis.run("exchange", request)
-        reply = read_reply(answer)
+        one_for_one = want == len(settlements) == 1 and not (in_line or news or others or reports)
+        if one_for_one and queues and self.may_trade and queues[0] not in self._limits:
+            reply, jobs = self._trade(request, call, settlements[0], queues)
+        else:
+            answer, *jobs = self._redis.run("exchange", request)
+            reply = read_reply(answer)
         self._call += 1
 
         if reply.state != "repeated":
@@ -160,6 +171,21 @@ class Exchange:
         if len(jobs) < want and reply.state == "working":
             reply.cut_short |= not self.in_line or rotation.has_more_than(queues)
         return reply, jobs
+
+    def _trade(
+        self, request: bytes, call: str, success: Settlement, queues: list[str]
+    ) -> tuple[Reply, list[Any]]:
+        """Send the request with the arguments of lua/lib/next_job.lua, which Redis tries first."""
+        ended = success.queue, success.token, reserved_at_ms(success.token)
+        arguments = pack_values(call, *ended, queues[0], len(queues) > 1)
+        first, *rest = self._redis.run("exchange", request, self._who + arguments)
+        if first.startswith(b"{"):
+            return read_reply(first), rest
+        token = first.decode()
+        reply = Reply(reserved_at_ms(token), taken=((queues[0], [token]),))
+        if len(rest) > 1:
+            reply.runnable_since = {token: rest.pop()}
+        return reply, rest
 
     def take_suspect(self, suspect: Held) -> tuple[Reply, list[bytes]]:
         """Take over a job that the supervisor holds, to run it alone."""

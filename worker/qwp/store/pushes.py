@@ -4,20 +4,33 @@ import os
 import time
 from collections.abc import Sequence
 
+import msgspec
+
 from qwp.errors import RedisUnavailableError
 from qwp.records import NewRecords
-from qwp.store.connection import RedisConnection
+from qwp.store.connection import RedisConnection, pack_values
 
 _RESEND_DELAYS = (0, 0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)  # the last one repeats
 _RESEND_FOR_SECONDS = 10.0
+# Telling the workers of a queue takes three commands more than the two of a plain push. While the
+# queue has jobs, a producer in a loop does that only this often.
+_ANNOUNCE_EVERY = 0.1
+
+
+class _Sender(msgspec.Struct):
+    """Redis remembers only a sender's latest call, so pushes that overlap need a sender each."""
+
+    pid: int = msgspec.field(default_factory=os.getpid)
+    id: str = msgspec.field(default_factory=lambda: os.urandom(8).hex())
+    call: int = 0
+    announced_queue: str = ""
+    announced_at: float = 0.0
 
 
 class Pushes:
     def __init__(self, redis: RedisConnection) -> None:
         self._redis = redis
-        # Redis remembers only a sender's latest call, so pushes that overlap need a sender each.
-        # These are the idle ones, as (pid, sender's id, latest call).
-        self._senders: list[tuple[int, str, int]] = []
+        self._idle_senders: list[_Sender] = []
 
     def send(
         self,
@@ -29,18 +42,25 @@ class Pushes:
         then_body: bytes | None = None,
     ) -> str:
         """Push jobs in one call. Returns the result of lua/push.lua, which is "" if they were."""
-        pid, sender, call = self._next_call()
-        request = {"queue": queue, "sender": sender, "call": call, "delay": delay}
-        if unique_key is not None:
-            request["unique_key"] = unique_key
-        if records:
-            request["records"] = records
-        if then_body:
-            jobs = [*jobs, then_body]
+        sender = self._take_sender()
+        sender.call += 1
+        if delay > 0 or unique_key is not None or records:
+            request = {"queue": queue, "sender": sender.id, "call": sender.call, "delay": delay}
+            if unique_key is not None:
+                request["unique_key"] = unique_key
+            if records:
+                request["records"] = records
+            answer = self._run("push", request, [*jobs, then_body] if then_body else jobs)
+        else:
+            answer = self._run("push_plain", _plain_request(sender, queue), jobs)
+        self._idle_senders.append(sender)
+        return answer.decode()
+
+    def _run(self, script: str, request: object, jobs: Sequence[bytes]) -> bytes:
         resends, give_up_at = 0, time.monotonic() + _RESEND_FOR_SECONDS
         while True:
             try:
-                answer: bytes = self._redis.run("push", request, *jobs)
+                answer: bytes = self._redis.run(script, request, *jobs)
             except RedisUnavailableError:
                 # Sending a large job can itself take all that time, so resend at least once.
                 if resends and time.monotonic() > give_up_at:
@@ -48,14 +68,19 @@ class Pushes:
                 time.sleep(_RESEND_DELAYS[min(resends, len(_RESEND_DELAYS) - 1)])
                 resends += 1
             else:
-                self._senders.append((pid, sender, call))
-                return answer.decode()
+                return answer
 
-    def _next_call(self) -> tuple[int, str, int]:
+    def _take_sender(self) -> _Sender:
         try:
-            pid, sender, call = self._senders.pop()
-            if pid == os.getpid():  # a forked child must not share its parent's senders
-                return pid, sender, call + 1
+            sender = self._idle_senders.pop()
         except IndexError:
-            pass
-        return os.getpid(), os.urandom(8).hex(), 1
+            return _Sender()
+        return sender if sender.pid == os.getpid() else _Sender()  # not a forked child's parent's
+
+
+def _plain_request(sender: _Sender, queue: str) -> bytes:
+    now = time.monotonic()
+    announced = queue == sender.announced_queue and now - sender.announced_at < _ANNOUNCE_EVERY
+    if not announced:
+        sender.announced_queue, sender.announced_at = queue, now
+    return pack_values(queue, sender.id, str(sender.call), announced)

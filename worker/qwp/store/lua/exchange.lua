@@ -6,129 +6,70 @@
 --   that is not asked to stand by or restart. A call that is sent again reserves nothing. Reserving
 --   stops at the byte budget, and a broken queue does not hold up the others.
 -- Inputs:
---   consumer: what is the same in every call. Like the request, it is a list, to decode faster.
---     worker: its id
---     executor: its number within the worker, as text
---     pool, pod: their names, or ''
---     limits: queue -> its rate limits, as lib/rates.lua takes them
---     fair: whether queues take turns, instead of the first being emptied first
---     max_bytes: a larger job goes straight to `failed`
---     group, rank: its worker's, for lib/watch.lua
---     siblings: whether the worker has other executors
---     tenancy: as sort.lua takes it, or false without --fair-by
---     keep: its --keep-result, as text; or false
+--   worker: its id. The request is MessagePack values in a row, since decoding JSON into tables
+--     would take as long as three commands. The first ten are the same in every call.
+--   executor: its number within the worker, as text
+--   pool: its name, or ''
+--   pod: its name, or ''
+--   max_bytes: a larger job goes straight to `failed`
+--   fair: whether queues take turns, instead of the first being emptied first
+--   place: the executor as lib/line.lua takes it, but as JSON, because few calls need it
+--   limits: queue -> its rate limits, as lib/rates.lua takes them; or false
+--   tenancy: as sort.lua takes it, or false without --fair-by
+--   keep: its --keep-result, as text; or false
 --   call: this call's number, as text; each new call's is one more
 --   want: how many jobs to reserve at most
 --   queues: the names of those to reserve from, in order
 --   done: queue -> the tokens of jobs that succeeded
 --   reports: token -> what to write in its record, for those of them that have one; or false
---   others: settlements for all other finished jobs, as lib/settle.lua takes them
+--   others: settlements for all other finished jobs, as lib/settle.lua takes them; or false
 --   running: how many jobs the executor runs
 --   in_line: whether it may be in the line now
 --   polling: whether it calls because nothing has woken it for --sleep
 --   news: the arguments of read_news in lib/news.lua, or false
+--   bodies: if the call only trades one success for one job, the arguments of lib/next_job.lua
 -- Result: {a qwp.store.exchange.Reply as JSON, job...}. The Reply's `taken` has each job's queue
---   and token, in the same order. With `news`, a list of names follows the jobs.
+--   and token, in the same order. With `news`, a list of names follows the jobs. Or else what
+--   next_job returns.
 
+if ARGV[3] then
+  local next_job = import('next_job')
+  local result = next_job(cmsgpack.unpack(ARGV[3]))
+  if result then return result end
+end
+
+-- Redis makes each function anew in every call, and takes as long to print a number as to run a
+-- command. So what is seldom needed is imported where it is used, and numbers stay text.
 local pending_key, processing_key, owners_key, runnable_since_key, held_key = import('keys')
-local worker_key, paused_key, idle_key, rate_key, tenants_key, counters_key = import('keys')
+local worker_key, paused_key, rate_key, tenants_key = import('keys')
 local BYTE_BUDGET = import('budget')
-local time = import('clock')
-local end_jobs = import('endings')
+local now, time = import('clock')
 local is_live = import('leases')
 local NEWEST, OLDEST = import('lists')
 local KEEP_RESULT_MARK = import('mark')
-local remove_from_processing = import('processing')
 local add = import('reply')
-local request = import('request')
 local is_on_standby = import('standby')
 local make_token, owner_of = import('tokens')
 
-local consumer, call, want, queues, done, reports, others, running, in_line, polling, news =
-  unpack(request)
-local worker, executor, pool, pod, limits, fair, max_bytes, group, rank, siblings, tenancy, keep =
-  unpack(consumer)
--- This runs for every job, and Redis takes as long to print a number as to run a command. So
--- numbers that end up in commands or tokens are kept as text.
+local worker, executor, pool, pod, max_bytes, fair, place, limits, tenancy, keep,
+  call, want, queues, done, reports, others, running, in_line, polling, news =
+  cmsgpack.unpack(ARGV[2])
 local now_text = time[1] .. string.sub('00000' .. time[2], -6, -4)
 local reply, result = {now = now_text, problems = {}}, {''}
 local held = held_key(worker)
-
--- Most jobs succeed, and settling a queue's successes together is several times cheaper.
-local function acknowledge(queue, tokens)
-  local owners = owners_key(queue)
-  local jobs = redis.call('HMGET', owners, unpack(tokens))
-  local reported = reports and {}
-  for index = #jobs, 1, -1 do
-    if not jobs[index] then
-      add(reply, 'refused', tokens[index])
-      table.remove(jobs, index)
-    elseif reports then
-      reported[#reported + 1] = reports[tokens[index]]
-    end
-  end
-  end_jobs(queue, 'succeeded', jobs, reported)
-  remove_from_processing(queue, jobs, select(3, owner_of(tokens[1])))
-  redis.call('HDEL', owners, unpack(tokens))
-  redis.call('HDEL', held, unpack(tokens))
-  if tenancy and tenancy[queue] and tenancy[queue].concurrency then
-    local free_slots = import('tenant_slots')
-    pcall(free_slots, queue, tokens)
-  end
-end
 
 -- A retried job carries its last error, so it may be this much larger than a new job may be.
 local RETRY_ALLOWANCE_BYTES = 65536
 
 local reserved, bytes, last_served = 0, 0, nil
+local me = in_line and cjson.decode(place)
 -- The keeper sorts a backlog. This call sorts enough for its own slots, and a little ahead.
 local sorting = tenancy and {jobs = want + 100, bytes = BYTE_BUDGET}
 
--- Jobs that use the CPU would share one GIL, so leave part of a burst to idle siblings.
-local function share_of(queue, count)
-  local RANK_WIDTH = import('watch')
-  local idle = redis.call('ZCOUNT', idle_key(group), rank, rank + RANK_WIDTH - 1)
-  local waiting = tenancy and math.max(redis.call('HGET', counters_key(queue), 'sorted') or 0, 1)
-    or redis.call('LLEN', pending_key(queue))
-  return math.min(math.ceil(waiting / (idle + 1)), count)
-end
-
--- This and take_in_turn reserve up to `count` jobs, and return their tokens and bytes by turns.
-local function take_oldest(queue, count, token_format)
-  local pending, processing = pending_key(queue), processing_key(queue)
-  if siblings and in_line and count > 1 then count = share_of(queue, count) end
-  -- A job's size is unknown until it is read, so jobs are moved one at a time.
-  local owned, moved, bytes_left, command = {}, 0, BYTE_BUDGET - bytes, redis.call
-  while moved < count and bytes_left > 0 do
-    local job = command('LMOVE', pending, processing, OLDEST, NEWEST)
-    if not job then break end
-    moved, bytes_left = moved + 1, bytes_left - #job
-    owned[2 * moved - 1], owned[2 * moved] = string.format(token_format, reserved + moved), job
-  end
-  local outcome = moved > 0 and redis.pcall('HSET', owners_key(queue), unpack(owned))
-  if type(outcome) == 'table' then
-    for _ = 1, moved do command('LMOVE', processing, pending, NEWEST, OLDEST) end
-    error(outcome)
-  end
-  return owned
-end
-
-local take_in_turn = tenancy and function(queue, count, token_format)
-  local sort_and_take = import('in_turn')
-  local function share()
-    return siblings and in_line and count > 1 and share_of(queue, count) or count
-  end
-  local rules, budget = tenancy[queue] or tenancy[''], BYTE_BUDGET - bytes
-  local owned, times, wait, unfinished =
-    sort_and_take(queue, rules, sorting, share, budget, token_format, reserved)
-  if wait then reply.wait = math.min(reply.wait or wait, wait) end
-  return owned, times, unfinished
-end
-
 -- Reserve up to `count` of the queue's jobs. Returns whether it may have more to give.
 local function take(queue, count)
-  local limit = limits[queue]
-  if #queues > 1 and redis.call('EXISTS', pending_key(queue)) == 0
+  local pending, limit = pending_key(queue), limits and limits[queue]
+  if #queues > 1 and redis.call('EXISTS', pending) == 0
     and not (tenancy and redis.call('EXISTS', tenants_key(queue)) == 1) then
     return add(reply, 'drained', queue)
   end
@@ -143,7 +84,39 @@ local function take(queue, count)
   if count == 0 then return add(reply, 'closed', queue) end
 
   local token_format = make_token(worker, executor, call, now_text, '%d')
-  local owned, times, unfinished = (take_in_turn or take_oldest)(queue, count, token_format)
+  local shares, budget = me and me.siblings and count > 1, BYTE_BUDGET - bytes
+  local owned, times, unfinished -- `owned` has tokens and jobs by turns
+  if tenancy then
+    local sort_and_take = import('in_turn')
+    local function share()
+      local share_of = import('sharing')
+      return shares and share_of(me, queue, count) or count
+    end
+    local rules, wait = tenancy[queue] or tenancy['']
+    owned, times, wait, unfinished =
+      sort_and_take(queue, rules, sorting, share, budget, token_format, reserved)
+    if wait then reply.wait = math.min(reply.wait or wait, wait) end
+  else
+    local processing, most = processing_key(queue), count
+    if shares then
+      local share_of = import('sharing')
+      most = share_of(me, queue, count)
+    end
+    owned = {}
+    -- A job's size is unknown until it is read, so jobs are moved one at a time.
+    for index = 1, most do
+      local job = redis.call('LMOVE', pending, processing, OLDEST, NEWEST)
+      if not job then break end
+      owned[2 * index - 1], owned[2 * index] = string.format(token_format, reserved + index), job
+      budget = budget - #job
+      if budget <= 0 then break end
+    end
+    local outcome = owned[1] and redis.pcall('HSET', owners_key(queue), unpack(owned))
+    if type(outcome) == 'table' then
+      for _ = 1, #owned / 2 do redis.call('LMOVE', processing, pending, NEWEST, OLDEST) end
+      error(outcome)
+    end
+  end
   local moved, indexed = #owned / 2, {}
   for at = 1, #owned, 2 do
     indexed[at], indexed[at + 1], bytes = owned[at], queue, bytes + #owned[at + 1]
@@ -159,18 +132,15 @@ local function take(queue, count)
     record_starts(rate_key(queue), limit, moved)
   end
 
-  -- A retried or delayed job has a record of when it entered pending. Sorting takes it along.
-  local runnable_since = runnable_since_key(queue)
-  local any_runnable_since, tokens = not times and redis.call('EXISTS', runnable_since) == 1, {}
-  local find, start = string.find, nil
+  -- Sorting takes each job's runnable_since along, as `times`.
+  local runnable_since, tokens, find, start = nil, {}, string.find, nil
+  if not times and redis.call('EXISTS', runnable_since_key(queue)) == 1 then
+    local take_runnable_since = import('runnable_since')
+    runnable_since = take_runnable_since
+  end
   for index = 1, moved do
     local token, job, since = owned[2 * index - 1], owned[2 * index], times and times[index]
-    if any_runnable_since then
-      local fingerprint = import('fingerprint')
-      local field = fingerprint(job)
-      since = tonumber((redis.pcall('HGET', runnable_since, field)))
-      if since then redis.call('HDEL', runnable_since, field) end
-    end
+    if runnable_since then since = runnable_since(queue, job) end
     if since then
       reply.runnable_since = reply.runnable_since or {}
       reply.runnable_since[token] = since
@@ -197,30 +167,6 @@ local function take(queue, count)
   return more
 end
 
--- Fair order gives each queue that still has jobs an equal share.
-local function reserve()
-  local open, finished, index = #queues, {}, 0
-  while reserved < want and open > 0 do
-    -- In strict order, a later queue must wait while an earlier one may have more to give.
-    if bytes >= BYTE_BUDGET or (reply.cut_short and not fair) then
-      reply.cut_short = true
-      break
-    end
-    local queue = queues[index % #queues + 1]
-    if not finished[queue] then
-      local share = fair and math.ceil((want - reserved) / open) or want - reserved
-      local ok, more = pcall(take, queue, share)
-      if not ok then
-        local describe_problem = import('problems')
-        reply.problems[queue] = describe_problem(queue, more)
-        add(reply, 'closed', queue)
-      end
-      if not (ok and more) then finished[queue], open = true, open - 1 end
-    end
-    if fair or finished[queue] then index = index + 1 end
-  end
-end
-
 -- The heartbeat holds each executor's latest call number. The supervisor adds that field when it
 -- starts the executor and removes it when the executor ends, so a late call reserves nothing.
 local heartbeat, call_field = worker_key(worker), 'call:' .. executor
@@ -228,8 +174,31 @@ local latest, restart = unpack(redis.call('HMGET', heartbeat, call_field, 'resta
 local step = latest and call - latest
 local repeated = step and step <= 0
 
-for queue, tokens in pairs(done) do acknowledge(queue, tokens) end
-if #others > 0 then
+-- Most jobs succeed, and settling a queue's successes together is several times cheaper.
+for queue, tokens in pairs(done) do
+  local end_jobs = import('endings')
+  local remove_from_processing = import('processing')
+  local owners = owners_key(queue)
+  local jobs = redis.call('HMGET', owners, unpack(tokens))
+  local reported = reports and {}
+  for index = #jobs, 1, -1 do
+    if not jobs[index] then
+      add(reply, 'refused', tokens[index])
+      table.remove(jobs, index)
+    elseif reports then
+      reported[#reported + 1] = reports[tokens[index]]
+    end
+  end
+  end_jobs(queue, 'succeeded', jobs, reported)
+  remove_from_processing(queue, jobs, now - select(3, owner_of(tokens[1])))
+  redis.call('HDEL', owners, unpack(tokens))
+  redis.call('HDEL', held, unpack(tokens))
+  if tenancy and tenancy[queue] and tenancy[queue].concurrency then
+    local free_slots = import('tenant_slots')
+    pcall(free_slots, queue, tokens)
+  end
+end
+if others then
   local settle_all = import('settle')
   settle_all(others, reply, tenancy, keep)
 end
@@ -255,14 +224,33 @@ elseif not latest or not is_live(worker) then
 elseif is_on_standby(pool, pod) then
   reply.state = 'standby'
 else
-  reserve()
+  -- Fair order gives each queue that still has jobs an equal share.
+  local open, finished, index = #queues, {}, 0
+  while reserved < want and open > 0 do
+    -- In strict order, a later queue must wait while an earlier one may have more to give.
+    if bytes >= BYTE_BUDGET or (reply.cut_short and not fair) then
+      reply.cut_short = true
+      break
+    end
+    local queue = queues[index % #queues + 1]
+    if not finished[queue] then
+      local share = fair and math.ceil((want - reserved) / open) or want - reserved
+      local ok, more = pcall(take, queue, share)
+      if not ok then
+        local describe_problem = import('problems')
+        reply.problems[queue] = describe_problem(queue, more)
+        add(reply, 'closed', queue)
+      end
+      if not (ok and more) then finished[queue], open = true, open - 1 end
+    end
+    if fair or finished[queue] then index = index + 1 end
+  end
 end
 
 local idle = not reply.state and reserved < want
 if not repeated and (idle or in_line) then
   local join_line, leave_line = import('line')
-  local member = worker .. ':' .. executor
-  local me = {member = member, group = group, rank = rank, siblings = siblings, sorts = tenancy}
+  me = me or cjson.decode(place)
   if idle then
     reply.place = join_line(me, polling and reserved > 0, running + reserved, reserved)
   else
@@ -274,7 +262,7 @@ if latest and not repeated then
   if last_served and #queues > 1 then
     -- The turn is kept here so that it outlasts the executor.
     redis.call('HSET', heartbeat, call_field, call, 'active', now_text, 'turn', last_served)
-  elseif reserved > 0 or next(done) or #others > 0 then
+  elseif reserved > 0 or next(done) or others then
     redis.call('HSET', heartbeat, call_field, call, 'active', now_text)
   else
     redis.call('HSET', heartbeat, call_field, call)

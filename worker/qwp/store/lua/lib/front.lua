@@ -6,7 +6,7 @@
 local pending_key, runnable_since_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local fingerprint = import('fingerprint')
-local from_oldest = import('lists')
+local from_oldest = import('positions')
 local was_put_back = import('waiting')
 
 local READ_COST = 4096 -- a read takes about as long as so many more bytes would

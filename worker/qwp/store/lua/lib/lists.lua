@@ -7,12 +7,4 @@ if ARGV[1] == 'right' then
   NEWEST, OLDEST, APPEND, PREPEND, TO_OLDER = 'RIGHT', 'LEFT', 'RPUSH', 'LPUSH', -1
 end
 
--- Guarantee: The index is right whichever end producers push to.
--- Inputs:
---   position: how many entries are older than the one wanted
--- Result: its index, for LINDEX or LRANGE
-local function from_oldest(position)
-  return TO_OLDER == 1 and -1 - position or position
-end
-
-export(NEWEST, OLDEST, APPEND, PREPEND, TO_OLDER, from_oldest)
+export(NEWEST, OLDEST, APPEND, PREPEND, TO_OLDER)

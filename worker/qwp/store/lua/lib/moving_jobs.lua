@@ -2,7 +2,7 @@
 local pending_key, processing_key, delayed_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local identify = import('followed')
-local from_oldest = import('lists')
+local from_oldest = import('positions')
 local KEEP_RESULT_MARK = import('mark')
 
 local ENTRIES_A_PLACE = 200

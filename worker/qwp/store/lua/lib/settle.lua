@@ -1,6 +1,7 @@
 -- Moving jobs that have not succeeded out of `processing`. Successes are in exchange.lua.
 local pending_key, owners_key, queues_key, held_key, rate_key = import('keys')
 local counters_key, open_key = import('keys')
+local now = import('clock')
 local end_jobs = import('endings')
 local APPEND = import('lists')
 local KEEP_RESULT_MARK = import('mark')
@@ -69,7 +70,7 @@ local function settle(tenancy, by_default, settlement)
   if record and action ~= 'fail' and action ~= 'cancel' then
     pcall(note_return, record, action == 'forward' and target or queue, delay or 0, reason or '')
   end
-  if not isolated then remove_from_processing(queue, {job}, reserved_at) end
+  if not isolated then remove_from_processing(queue, {job}, now - reserved_at) end
   -- Without this, the operator could not tell from the queue's counts that the job had been served.
   if action == 'retry' or action == 'forward' then
     redis.pcall('HINCRBY', counters_key(queue), 'moved_on', 1)

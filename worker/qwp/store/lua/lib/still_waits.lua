@@ -2,7 +2,8 @@
 local pending_key, delayed_key, runnable_since_key, sorted_unique_key = import('keys')
 local BYTE_BUDGET = import('budget')
 local fingerprint = import('fingerprint')
-local TO_OLDER, from_oldest = import('lists')
+local TO_OLDER = import('lists')
+local from_oldest = import('positions')
 
 local MAX_SEARCHED = 100000 -- entries of pending; LPOS takes a few milliseconds for so many
 

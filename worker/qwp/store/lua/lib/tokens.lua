@@ -1,4 +1,4 @@
--- A running job is owned under a token. This is the only Lua that knows a token's format.
+-- A running job is owned under a token. Only this and next_job.lua know a token's format.
 
 -- Guarantee: qwp.protocol.OwnerToken reads the same five fields back.
 -- Inputs:
