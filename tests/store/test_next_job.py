@@ -77,7 +77,7 @@ def after_one_for_one(server, steps, short_way, **settings):
 
     inside = [words[0] for call in log.take(own=True) for words in call.inside]
     worker.store.close()
-    keys = {key.decode(): READ[redis.type(key)].format(key.decode()) for key in redis.keys()}
+    keys = {key.decode(): READ[redis.type(key)].format(key.decode()) for key in redis.keys("*")}
     state = {key: redis.execute_command(*read.split()) for key, read in keys.items()}
 
     def plainly(value):
@@ -110,7 +110,7 @@ def test_both_ways_give_the_same_reply_and_leave_the_same_keys(redis_server, cas
             {"queues": ["q", "r"]},
             False,
         ),
-        ([NEXT], {"rate_limit": "q=1/m"}, False),
+        ([NEXT], {"rate_limit": "q=9/m"}, False),
         ([NEXT], {"keep_result": 60}, False),
     ],
     ids=["RPUSH", "two queues", "one is empty", "one is broken", "a rate limit", "--keep-result"],

@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 
@@ -17,6 +18,7 @@ from qwp.store.exchange import Reply, Settlement
 from qwp.store.pages import BYTE_BUDGET, count_within_budget
 from qwp.telemetry import logs
 from qwp.telemetry.outcome import STATUSES, Outcome
+from qwp.telemetry.success_log import success_log
 
 log = logging.getLogger("qwp")
 
@@ -116,6 +118,7 @@ def log_and_report(results: Sequence[JobResult], reply: Reply) -> Report:
     outcomes: list[Outcome] = []
     events: list[tuple[JobEvent, str, int]] = []
     other_runs: list[tuple[str, float]] = []
+    successes: list[dict[str, Any]] = []
     any_isolated, any_unsettled = False, bool(reply.stuck or reply.refused or reply.cancelled)
     now, verbose = reply.now / 1000, log.isEnabledFor(logging.INFO)
     if reply.dropped:
@@ -146,7 +149,9 @@ def log_and_report(results: Sequence[JobResult], reply: Reply) -> Report:
             )
         elif result.duration or outcome == "forwarded":
             other_runs.append((queue, result.duration))
-        if outcome == "success" and not verbose:
+        if outcome == "success":
+            if verbose:
+                successes.append(_fields(result, outcome, result.error))
             continue
         _log(result, outcome, result.error)
         if result.event:
@@ -154,6 +159,8 @@ def log_and_report(results: Sequence[JobResult], reply: Reply) -> Report:
         if outcome == "recovered":
             events.append(("recovered", queue, 1))
         any_isolated = any_isolated or outcome == "isolated"
+    if successes:
+        success_log.write(successes)
     return Report(outcomes, events or (), other_runs or (), any_isolated=any_isolated)
 
 
@@ -173,13 +180,18 @@ def trim_after(results: Sequence[JobResult], reply: Reply, store: Store) -> Repo
     return Report(events=events) if events else None
 
 
-def _log(result: JobResult, outcome: str, error: str | None) -> None:
+def _fields(result: JobResult, outcome: str, error: str | None) -> dict[str, Any]:
     fields = logs.job_fields(result.job) if result.job else {"queue": result.settlement.queue}
     fields |= {"duration": round(result.duration, 4), "outcome": outcome}
     if result.wait is not None:
         fields["wait"] = round(result.wait, 4)
     if error:
         fields["error"] = error
+    return fields
+
+
+def _log(result: JobResult, outcome: str, error: str | None) -> None:
+    fields = _fields(result, outcome, error)
     trace = result.exception if outcome in STATUSES else None
     # A traceback's frames refer to the previous result. If results kept their exceptions, failures
     # in a row would form a chain that is never freed.

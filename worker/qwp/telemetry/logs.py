@@ -14,7 +14,7 @@ current_job: ContextVar[Job | None] = ContextVar("current_job", default=None)
 WRITTEN = "_qwp_written"  # a record's attribute, with which app_logging.py writes it only once
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", WRITTEN}
-_BARE = re.compile(r"[\w.:/@+-]+")
+_is_bare = re.compile(r"[\w.:/@+-]+").fullmatch
 _ESCAPES = {
     code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code not in b"\t\n"
 }
@@ -31,12 +31,24 @@ def job_fields(job: Job) -> dict[str, Any]:
 
 
 def fields_as_text(record: logging.LogRecord) -> str:
+    return as_text({name: value for name, value in vars(record).items() if name not in _STANDARD})
+
+
+def as_text(fields: dict[str, Any]) -> str:
     # A job's text may imitate a log line, so values are quoted and further lines indented.
     return "".join(
-        f" {name}={value if _BARE.fullmatch(str(value)) else repr(value)}"
-        for name, value in vars(record).items()
-        if name not in _STANDARD and value is not None
+        [
+            f" {name}={value if _is_bare(str(value)) else repr(value)}"
+            for name, value in fields.items()
+            if value is not None
+        ]
     )
+
+
+def time_as_text(moment: float) -> str:
+    # Django sets the time zone of its process, so one worker's lines may be in two zones.
+    form = f"%Y-%m-%d %H:%M:%S,{int(moment % 1 * 1000):03d}%z"
+    return time.strftime(form, time.localtime(moment))
 
 
 def is_custom(formatter: logging.Formatter | None) -> bool:
@@ -46,9 +58,7 @@ def is_custom(formatter: logging.Formatter | None) -> bool:
 
 class _TextFormatter(logging.Formatter):
     def formatTime(self, record: logging.LogRecord, datefmt: str | None = None) -> str:
-        # Django sets the time zone of its process, so one worker's lines may be in two zones.
-        form = f"%Y-%m-%d %H:%M:%S,{int(record.msecs):03d}%z"
-        return time.strftime(form, time.localtime(record.created))
+        return time_as_text(record.created)
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = fields_as_text(record)
@@ -73,12 +83,12 @@ class LineHandler(logging.StreamHandler[TextIO]):
         super().__init__(stream)
         self.own_formatter = _json_formatter() if form == "json" else _TextFormatter()
         self.formatter = self.own_formatter
-        self._constant = constant
+        self.form, self.constant = form, constant
 
     def add_fields(self, record: logging.LogRecord) -> None:
         """A field that the call gave in `extra` keeps its value."""
         job, fields = current_job.get(), vars(record)
-        for name, value in (self._constant | job_fields(job) if job else self._constant).items():
+        for name, value in (self.constant | job_fields(job) if job else self.constant).items():
             fields.setdefault(name, value)
 
     def format(self, record: logging.LogRecord) -> str:

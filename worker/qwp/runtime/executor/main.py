@@ -23,6 +23,7 @@ from qwp.runtime.executor.loop import Executor
 from qwp.runtime.ipc.messages import ExecutorConfig, Report, send
 from qwp.telemetry import app_logging, logs
 from qwp.telemetry.app_metrics import export
+from qwp.telemetry.success_log import success_log
 
 log = logging.getLogger("qwp")
 
@@ -95,7 +96,9 @@ def main(config_descriptor: int) -> None:
     for descriptor in config_descriptor, *inherited:
         os.set_inheritable(descriptor, False)
     report = functools.partial(send, config.reports_descriptor)
-    app_logging.share(logs.configure(settings.log_level, settings.log_format, worker=config.name))
+    log_handler = logs.configure(settings.log_level, settings.log_format, worker=config.name)
+    app_logging.share(log_handler)
+    success_log.may_bypass_logging(log_handler)
     export.start(config.metrics_descriptor)
 
     _export_for_pushes(settings)
