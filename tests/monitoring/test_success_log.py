@@ -1,4 +1,4 @@
-"""A success's line is the same with and without `logging`, which is bypassed only if that is safe."""
+"""A success has the same line without `logging`, which is bypassed only if that is safe."""
 
 import io
 import logging
