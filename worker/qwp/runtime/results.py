@@ -22,6 +22,7 @@ from qwp.telemetry.success_log import success_log
 
 log = logging.getLogger("qwp")
 
+_QUICK = 1.0  # seconds
 _LEVELS = {
     "failed_terminal": logging.ERROR,
     "failed_retry": logging.WARNING,
@@ -45,6 +46,7 @@ class JobResult(msgspec.Struct, gc=False):
     cause: Cause = "raised"  # if it spends an attempt
     cancellation: BaseException | None = None  # at a timeout: its traceback shows where the job was
     report_bytes: int = 0  # the size of its settlement's report
+    logged: bool = False
 
 
 def from_verdict(token: str, job: Job, verdict: Verdict, cause: Cause = "raised") -> JobResult:
@@ -113,6 +115,18 @@ def split_batch(results: list[JobResult]) -> tuple[list[JobResult], list[JobResu
     return results[:count], results[count:]
 
 
+def log_quick_successes(results: Sequence[JobResult]) -> None:
+    """For results that are on their way to Redis, so that logging them takes no time of its own.
+
+    A slower job waits for the reply, since it may have outlasted its lease and been recovered.
+    """
+    quick = [r for r in results if r.outcome == "success" and r.duration < _QUICK and not r.logged]
+    if quick and log.isEnabledFor(logging.INFO):
+        for result in quick:
+            result.logged = True
+        success_log.write([_fields(result, "success", None) for result in quick])
+
+
 def log_and_report(results: Sequence[JobResult], reply: Reply) -> Report:
     """For results that Redis has just settled: log them, and build a report."""
     outcomes: list[Outcome] = []
@@ -150,7 +164,7 @@ def log_and_report(results: Sequence[JobResult], reply: Reply) -> Report:
         elif result.duration or outcome == "forwarded":
             other_runs.append((queue, result.duration))
         if outcome == "success":
-            if verbose:
+            if verbose and not result.logged:
                 successes.append(_fields(result, outcome, result.error))
             continue
         _log(result, outcome, result.error)

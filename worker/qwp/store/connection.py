@@ -8,7 +8,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -18,6 +18,9 @@ from redis import exceptions
 from qwp.config.settings import Settings
 from qwp.errors import RedisAuthError, RedisError, RedisFullError, RedisUnavailableError
 from qwp.store import address, keys, large_commands, primary, scripts, transport
+
+# Work to do while a command is on its way. It is called once at most, and perhaps not at all.
+Meanwhile = Callable[[], None] | None
 
 _NOT_THE_PRIMARY = (
     exceptions.ConnectionError,
@@ -91,13 +94,14 @@ class RedisConnection:
         # `format` would write a member of a (str, Enum) as "Queue.EMAILS", not as its value.
         return self.settings.key_prefix + keys.KEYS[kind].replace("{}", name)
 
-    def run(self, script: str, request: object, *bodies: bytes) -> Any:
+    def run(self, script: str, request: object, *bodies: bytes, meanwhile: Meanwhile = None) -> Any:
         """Run a script: ARGV is the push side, the request as JSON unless packed, the bodies."""
         encoded = request if type(request) is bytes else _encode(request)
         start, words = _evalsha(script, self._script_arguments), self._script_words + len(bodies)
         command = b"*%d\r\n%b$%d\r\n%b\r\n" % (words, start, len(encoded), encoded)
         try:
-            return self._call(command + _bulk_strings(bodies) if bodies else command)
+            whole = command + _bulk_strings(bodies) if bodies else command
+            return self._call(whole, _STALE, meanwhile)
         except _NoScriptError:
             _, source = scripts.load(script)
             return self._call(_pack(b"EVAL", source, *self._script_arguments, encoded, *bodies))
@@ -123,16 +127,21 @@ class RedisConnection:
         """Send a blocking command. Silence is an error: a resend would start its wait again."""
         return self._call(_pack_words(command))
 
-    def _call(self, command: bytes, resend_after: tuple[type[Exception], ...] = _STALE) -> Any:
+    def _call(
+        self,
+        command: bytes,
+        resend_after: tuple[type[Exception], ...] = _STALE,
+        meanwhile: Meanwhile = None,
+    ) -> Any:
         try:
             if self.address.topology == "sentinel":
                 self._follow_sentinel()
             if (used := self._borrow()) is not None:
                 try:
-                    return self._send(used, command)
+                    return self._send(used, command, meanwhile)
                 except resend_after:
                     self.close()  # if one idle connection has gone stale, the others have too
-            return self._send(self._open(), command)
+            return self._send(self._open(), command, None)
         except redis.RedisError as error:
             translated = self._translate(error)
             if isinstance(translated, RedisUnavailableError):
@@ -163,11 +172,13 @@ class RedisConnection:
             where, self._host, self._timeout, self._connect_timeout, **options
         )
 
-    def _send(self, connection: transport.Connection, command: bytes) -> Any:
+    def _send(self, connection: transport.Connection, command: bytes, meanwhile: Meanwhile) -> Any:
         idle = self._idle
         try:
             if len(command) <= large_commands.CHUNK_BYTES:
                 connection.send_packed_command([command], check_health=False)
+                if meanwhile:
+                    meanwhile()
                 reply = connection.read_response()
             else:
                 reply = large_commands.send(connection, command, self._timeout)

@@ -10,7 +10,7 @@ import msgspec
 
 from qwp.job import MAX_BYTES
 from qwp.protocol import OwnerToken, reserved_at_ms
-from qwp.store.connection import RedisConnection, pack_values
+from qwp.store.connection import Meanwhile, RedisConnection, pack_values
 from qwp.store.queues import group_of, names_of
 from qwp.store.rotation import ACTIVE_SECONDS, FEW_QUEUES, Rotation
 from qwp.store.tenancy import tenancy_of
@@ -124,7 +124,12 @@ class Exchange:
         self._news_since = 0
 
     def call(
-        self, settlements: Sequence[Settlement], want: int, running: int = 0, polling: bool = False
+        self,
+        settlements: Sequence[Settlement],
+        want: int,
+        running: int = 0,
+        polling: bool = False,
+        meanwhile: Meanwhile = None,
     ) -> tuple[Reply, list[bytes]]:
         """Settle, and reserve up to `want` jobs: one for each of the reply's `places`.
 
@@ -154,9 +159,9 @@ class Exchange:
         )  # fmt: skip
         one_for_one = want == len(settlements) == 1 and not (in_line or news or others or reports)
         if one_for_one and queues and self.may_trade and queues[0] not in self._limits:
-            reply, jobs = self._trade(request, call, settlements[0], queues)
+            reply, jobs = self._trade(request, call, settlements[0], queues, meanwhile)
         else:
-            answer, *jobs = self._redis.run("exchange", request)
+            answer, *jobs = self._redis.run("exchange", request, meanwhile=meanwhile)
             reply = read_reply(answer)
         self._call += 1
 
@@ -173,12 +178,17 @@ class Exchange:
         return reply, jobs
 
     def _trade(
-        self, request: bytes, call: str, success: Settlement, queues: list[str]
+        self,
+        request: bytes,
+        call: str,
+        success: Settlement,
+        queues: list[str],
+        meanwhile: Meanwhile,
     ) -> tuple[Reply, list[Any]]:
         """Send the request with the arguments of lua/lib/next_job.lua, which Redis tries first."""
         ended = success.queue, success.token, reserved_at_ms(success.token)
-        arguments = pack_values(call, *ended, queues[0], len(queues) > 1)
-        first, *rest = self._redis.run("exchange", request, self._who + arguments)
+        arguments = self._who + pack_values(call, *ended, queues[0], len(queues) > 1)
+        first, *rest = self._redis.run("exchange", request, arguments, meanwhile=meanwhile)
         if first.startswith(b"{"):
             return read_reply(first), rest
         token = first.decode()

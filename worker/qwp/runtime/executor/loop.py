@@ -203,9 +203,15 @@ class Executor:
         resent, still_stuck = results.split_batch(self._stuck) if self._stuck else ((), [])
         settling = [*resent, *sent] if resent else sent
         settlements = [result.settlement for result in settling]
+
+        def log() -> None:
+            self._watchdog.step = next(self._steps)
+            results.log_quick_successes(sent)
+            self._watchdog.step = 0
+
         self._watchdog.step = 0
         try:
-            reply, entries = self._exchange.call(settlements, want, self._running, polling)
+            reply, entries = self._exchange.call(settlements, want, self._running, polling, log)
         except RedisError as error:
             self._unsettled = sent + self._unsettled
             if not (want or self._unsettled):
