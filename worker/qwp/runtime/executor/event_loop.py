@@ -8,6 +8,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from qwp.runtime.executor.leftovers import Offloads
+from qwp.runtime.executor.timers import make_punctual
 
 
 class EventLoop:
@@ -32,6 +33,7 @@ class EventLoop:
             if self._loop is None:
                 loop = asyncio.new_event_loop()
                 loop.set_default_executor(self.offloads)
+                make_punctual(loop)
                 if self._own_thread:
                     threading.Thread(
                         target=_run_until, args=[loop, lambda: False], name="qwp-loop", daemon=True
