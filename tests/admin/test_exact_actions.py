@@ -93,9 +93,9 @@ def test_a_reply_that_is_lost(jobs, proxy, monkeypatch, lost):
     next(steps)
     before = outcome.done
 
-    def losing_replies_to_changes(self, connection, command):
+    def losing_replies_to_changes(self, connection, command, meanwhile):
         proxy.drop_replies(b'"sender"' in command and proxy.dropped < lost)
-        return send(self, connection, command)
+        return send(self, connection, command, meanwhile)
 
     monkeypatch.setattr(RedisConnection, "_send", losing_replies_to_changes)
     if lost == 1:

@@ -485,10 +485,10 @@ def test_any_order_of_steps_keeps_each_record_true_to_its_job(
 ):
     chance, run = random.Random(f"{kind} {seed}"), RedisConnection.run
 
-    def run_and_perhaps_lose_the_reply(*arguments):
+    def run_and_perhaps_lose_the_reply(*arguments, **keywords):
         if chance.random() < 0.15:
             run(*arguments)
-        return run(*arguments)
+        return run(*arguments, **keywords)
 
     def new_worker(**settings):
         return consumer(queues=QUEUES, **WORKERS[kind], **settings)

@@ -33,8 +33,8 @@ def replies(monkeypatch):
     """Each script's latest reply, before it is decoded."""
     latest, run = {}, RedisConnection.run
 
-    def run_and_keep(self, script, *arguments):
-        latest[script] = run(self, script, *arguments)
+    def run_and_keep(self, script, *arguments, **keywords):
+        latest[script] = run(self, script, *arguments, **keywords)
         return latest[script]
 
     monkeypatch.setattr(RedisConnection, "run", run_and_keep)
