@@ -62,6 +62,17 @@ def test_each_write_is_whole_lines_that_a_pipe_keeps_together(written):
     assert all(text.endswith("\n") and len(text.encode()) <= select.PIPE_BUF for text in writes)
 
 
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_a_line_that_cannot_be_formatted_costs_no_other_line(written, form):
+    writes = written([FIELDS, FIELDS | {"attempt": 10**4300}, FIELDS], form)
+
+    assert "".join(writes).count("job success") == 2
+
+
+def test_a_process_that_started_without_stderr_goes_on(written):
+    assert written([FIELDS], configure=lambda handler: setattr(handler, "stream", None)) == []
+
+
 def wrapping(function, seen):
     def wrapper(*arguments, **keywords):
         seen.append(arguments)

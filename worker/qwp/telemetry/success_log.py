@@ -34,18 +34,26 @@ class SuccessLog:
         """A line for each job's fields. The caller has checked that the level is INFO or lower."""
         handler = self._handler
         if handler is None or _route(handler) != self._own_route:
-            for fields in jobs:
-                log.info("job %s", "success", extra=fields)
+            _through_logging(jobs)
             return
-        lines = (_json_lines if handler.form == "json" else _text_lines)(jobs, handler.constant)
+        try:
+            lines = (_json_lines if handler.form == "json" else _text_lines)(jobs, handler.constant)
+        except ValueError:  # a producer's number is too long to print; only that line is lost
+            _through_logging(jobs)
+            return
         handler.acquire()
         try:
-            with contextlib.suppress(OSError, ValueError):  # as in `logging`: stderr may be closed
+            with contextlib.suppress(Exception):  # as in `logging`: stderr may be closed, or None
                 for text in _whole_writes(lines):
                     handler.stream.write(text)
                     handler.stream.flush()
         finally:
             handler.release()
+
+
+def _through_logging(jobs: Sequence[dict[str, Any]]) -> None:
+    for fields in jobs:
+        log.info("job %s", "success", extra=fields)
 
 
 def _route(handler: LineHandler) -> tuple[object, ...]:
