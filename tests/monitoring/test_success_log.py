@@ -9,6 +9,7 @@ import pytest
 
 from qwp.telemetry.logs import LineHandler
 from qwp.telemetry.success_log import SuccessLog
+from tests.support.harness import entry
 
 TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d[,.]\d+[+-]\d\d:?\d\d")
 FIELDS = {"job_id": "7", "queue": "q", "attempt": 1, "system_id": None, "duration": 0.0001}
@@ -104,3 +105,38 @@ def test_an_application_that_has_joined_in_sees_each_record(written, monkeypatch
     written([FIELDS, FIELDS], configure=configure)
 
     assert len(seen) == 2
+
+
+# Like wrapt's wrappers, this one is equal to the function that it wraps.
+TRACER = """
+import functools, logging
+
+class Wrapper:
+    def __init__(self, wrapped):
+        self.wrapped = wrapped
+    def __eq__(self, other):
+        return self.wrapped == other
+    def __get__(self, logger, owner):
+        return self if logger is None else functools.partial(self, logger)
+    def __call__(self, logger, record):
+        print("the tracer saw:", record.getMessage(), flush=True)
+        self.wrapped(logger, record)
+
+logging.Logger.callHandlers = Wrapper(logging.Logger.callHandlers)
+"""
+
+
+@pytest.mark.parametrize("module", ["jobs", "sitecustomize"])
+def test_a_tracer_sees_successes_whether_the_application_or_a_launcher_starts_it(
+    redis_server, start_worker, tmp_path, module
+):
+    (tmp_path / f"{module}.py").write_text(TRACER)
+    with (tmp_path / "jobs.py").open("a") as file:
+        file.write("HANDLERS = {'ok': lambda payload: None}")
+    redis_server.client.lpush("queue:q:pending", entry("1"), entry("2"))
+
+    flags = "--handlers=jobs.py", "--queues=q", "--burst"
+    worker = start_worker(*flags, env={"PYTHONPATH": str(tmp_path)})
+
+    assert worker.wait() == 0
+    assert worker.log.count("the tracer saw: job success") == 2

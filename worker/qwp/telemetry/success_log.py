@@ -7,10 +7,12 @@ code of the application would see the record, we make none, and write the same t
 import contextlib
 import json
 import logging
+import operator
 import select
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from types import FunctionType
 from typing import Any
 
 from qwp.telemetry.logs import LineHandler, as_text, time_as_text
@@ -25,15 +27,23 @@ class SuccessLog:
     def __init__(self) -> None:
         self._handler: LineHandler | None = None
         self._own_route: tuple[object, ...] = ()
+        # A launcher such as opentelemetry-instrument joins in before any code of ours runs. Look
+        # for that now, since app_logging.py is about to wrap some of the same functions.
+        self._began_untouched = (
+            not (log.filters or log.handlers)
+            and logging.getLogRecordFactory() is logging.LogRecord
+            and all(map(_is_unwrapped, _functions()))
+        )
 
     def may_bypass_logging(self, handler: LineHandler) -> None:
         """Call once `handler` is the only one, and before the application is imported."""
-        self._handler, self._own_route = handler, _route(handler)
+        if self._began_untouched:
+            self._handler, self._own_route = handler, _route(handler)
 
     def write(self, jobs: Sequence[dict[str, Any]]) -> None:
         """A line for each job's fields. The caller has checked that the level is INFO or lower."""
         handler = self._handler
-        if handler is None or _route(handler) != self._own_route:
+        if handler is None or not _are_identical(_route(handler), self._own_route):
             _through_logging(jobs)
             return
         try:
@@ -57,13 +67,30 @@ def _through_logging(jobs: Sequence[dict[str, Any]]) -> None:
 
 
 def _route(handler: LineHandler) -> tuple[object, ...]:
-    """All that a record of ours passes. Error trackers and tracers wrap some of these functions."""
-    logger = logging.Logger
+    """All that a record of ours passes."""
     return (
-        (*log.filters, *log.handlers, log.propagate, *logging.root.handlers),
-        (*handler.filters, handler.formatter, handler.level, logging.getLogRecordFactory()),
-        (logger._log, logger.makeRecord, logger.handle, logger.callHandlers, LineHandler.emit),
-    )
+        *log.filters, *log.handlers, log.propagate, *logging.root.handlers,
+        *handler.filters, handler.formatter, handler.level, logging.getLogRecordFactory(),
+        *_functions(),
+    )  # fmt: skip
+
+
+def _functions() -> tuple[object, ...]:
+    """Those of `logging` that error trackers, tracers and redactors wrap."""
+    logger = type(log)
+    return (
+        logger.info, logger._log, logger.makeRecord, logger.handle, logger.callHandlers,
+        LineHandler.handle, LineHandler.emit, logging.Formatter.format,
+    )  # fmt: skip
+
+
+def _is_unwrapped(function: object) -> bool:
+    return type(function) is FunctionType and function.__globals__ is vars(logging)
+
+
+def _are_identical(these: tuple[object, ...], those: tuple[object, ...]) -> bool:
+    """Tracers wrap functions with the wrapt package, whose wrappers are `==` to what they wrap."""
+    return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
 def _text_lines(jobs: Sequence[dict[str, Any]], constant: dict[str, str]) -> list[str]:
