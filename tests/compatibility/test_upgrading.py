@@ -62,7 +62,9 @@ def test_every_job_runs_once_on_the_way_there_and_back(
         # 4. Workers
         new = workers.enter_context(today.worker(SERVING)).wait_ready()
         ids += client.push_many(QUEUE, "ok", [TENANT] * 200)
+        assert f"2 live workers, 1 of the first release: {released.name}\n" in from_page("doctor")
         assert old.stop() == 0
+        assert "1 live worker, none of the first release" in from_page("doctor")
 
         # 5. New features
         featured = workers.enter_context(today.worker(*new_features)).wait_ready()
@@ -128,3 +130,18 @@ def test_what_going_back_without_those_steps_leaves(
     today.burst(*new_features)
 
     assert ran(today) == Counter([f"{batch}-then", store.schedules.get(schedule.id).job_id])
+
+
+def test_doctor_warns_of_an_old_worker_of_any_queue_until_its_lease_lapses(released, today, redis):
+    def finding():
+        findings = today.json("doctor", SERVING)
+        return next((f["level"], f["message"]) for f in findings if f["check"] == "workers")
+
+    with released.worker("--queues=other") as old:
+        old.wait_ready()
+        found = f"found 1 live worker, 1 of the first release: {released.name}"
+        assert finding() == ("warning", found)
+
+    [killed] = redis.zrange(f"{PREFIX}qwp:leases", 0, -1)
+    redis.zadd(f"{PREFIX}qwp:leases", {killed: 1})
+    assert finding() == ("ok", "found 0 live workers, none of the first release")

@@ -18,6 +18,7 @@ from qwp.store.primary import Shard
 _MILLISECONDS = 10**11  # as seconds, this is the year 5138
 _CLOCK_SLACK = 300
 _LONG_WAIT = 60
+_NAMES_SHOWN = 5
 
 
 class Finding(NamedTuple):
@@ -125,6 +126,18 @@ def queue_state(queue: str, view: QueueView, workers: int) -> Iterator[Finding]:
             "PHP workers are running them, or died with them. Once none serves this queue: "
             f"qwp reclaim {argument}",
         )
+
+
+def releases(snapshot: Snapshot) -> Finding:
+    """Both releases call themselves 0.1.0, so nothing else shows when an upgrade is over."""
+    live = [worker for worker in snapshot.workers.values() if worker.live]
+    old = sorted(clip(worker.name, 80) for worker in live if worker.is_first_release)
+    found = f"found {counted(len(live), 'live worker')}, {len(old) or 'none'} of the first release"
+    if not old:
+        return Finding("ok", "workers", found)
+    names = ", ".join(old[:_NAMES_SHOWN]) + (", ..." if len(old) > _NAMES_SHOWN else "")
+    advice = "Upgrade those before you use keep_result, cancelling, batches or --fair-by."
+    return Finding("warning", "workers", f"{found}: {names}", advice)
 
 
 def tenants(snapshot: Snapshot, queue: str) -> Iterator[Finding]:

@@ -117,6 +117,7 @@ def _examine_redis(
     if info.get("cluster_enabled") == "1" and (shard := inspector.shard()):
         yield from diagnosis.cluster(settings.key_prefix, shard, inspector.requires_full_coverage())
     snapshot = set_ticks_apart(store.snapshot(settings.queues))
+    yield diagnosis.releases(snapshot)
     if not known:
         yield diagnosis.no_queues(info, inspector.prefixes())
         return
