@@ -86,7 +86,7 @@ def _statuses(snapshot: Snapshot, queue: str | None) -> list[str]:
     return [
         worker_status(worker)
         for worker in snapshot.workers.values()
-        if queue is None or not worker.queues or queue in worker.queues
+        if queue is None or worker.serves(queue)
     ]
 
 

@@ -95,8 +95,7 @@ def _jobs_done(queue: str, before: Snapshot, after: Snapshot) -> Counts | None:
 
 def _worker_was_busy(queue: str, before: Snapshot, after: Snapshot) -> bool:
     return any(
-        worker.active_at >= before.now and (not worker.queues or queue in worker.queues)
-        for worker in after.workers.values()
+        worker.active_at >= before.now and worker.serves(queue) for worker in after.workers.values()
     )
 
 
