@@ -217,7 +217,7 @@ class QueueModel(stateful.RuleBasedStateMachine):
         delete=strategies.booleans(),
     )
     def two_people_move_the_newest_entry(self, queue, kind, delete):
-        entries = self.store.failed.page(queue, kind, 0, 100)
+        entries = self.store.failed.pages(queue, kind).read(0, 100)
         if not entries or id_of(entries[-1].data) == "twin":  # then each person would move a copy
             return
         move = Move("delete") if delete else Move("retry", retry.reset_attempts(entries[-1].data))

@@ -77,7 +77,7 @@ def test_a_listing_has_each_large_job_once(redis_server, store, calls, taken):
 
 def test_looking_for_jobs_that_have_gone_reads_few_others(redis_server, store, calls):
     add_failed(redis_server, [10] * 20 + [MIB] * 20)
-    moves = [(found, Move("delete")) for found in store.failed.page("q", "failed", 0, 20)]
+    moves = [(found, Move("delete")) for found in store.failed.pages("q", "failed").read(0, 20)]
     redis_server.client.rpop(KEY, 19)
 
     assert store.failed.move_failed("q", "failed", moves) == 1

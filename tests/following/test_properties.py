@@ -349,7 +349,7 @@ class World:
     def move_failed(self):
         queue, kind = self.pick(QUEUES), self.pick(["failed", "failed", "exhausted"])
         moves = []
-        for entry in self.some(self.store.failed.page(queue, kind, 0, 10)):
+        for entry in self.some(self.store.failed.pages(queue, kind).read(0, 10)):
             job = self.model.jobs[id_of(entry.data)]
             by_hand = Move("retry", retry.reset_attempts(entry.data))
             requeue = Move("retry", *retry.requeued(entry.data, LATER, 10**5))

@@ -87,7 +87,7 @@ def test_a_traceback_starts_at_the_handler_and_cannot_steer_a_terminal(
     client.push("emails", "run", {"text": "\x1b[2J"}, max_attempts=1)
     worker = start_worker("--burst", f"--handlers={file}")
     assert worker.wait() == 0
-    kept = json.loads(store.failed.page("emails", "failed", 0, 1)[0].data)["traceback"]
+    kept = json.loads(store.failed.pages("emails", "failed").read(0, 1)[0].data)["traceback"]
     for text in worker.log, kept:
         assert re.findall(r'File ".*", line \d+, in (\w+)', text) == ["run", "check"]
     assert "\x1b" not in worker.log

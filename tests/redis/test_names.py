@@ -36,6 +36,10 @@ def test_the_store_reads_and_writes_the_queue_that_is_meant(store, redis_server,
 
     assert store.queues.total(name, "processed") == 7
     assert store.queues.wait_for_job(name, 0.01)
-    assert store.failed.length(name, "failed") == len(store.failed.page(name, "failed", 0, 9)) == 1
+    assert (
+        store.failed.length(name, "failed")
+        == len(store.failed.pages(name, "failed").read(0, 9))
+        == 1
+    )
     view = store.snapshot([name]).queues["emails"]
     assert (view.pending, view.paused) == (1, True)

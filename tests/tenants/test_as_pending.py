@@ -8,7 +8,9 @@ import pytest
 
 import qwp
 from qwp.protocol import TenantsView, WorkerState
+from qwp.store.pages import Pages
 from qwp.store.tally import Tally
+from qwp.store.walk import Walk
 from tests.support.tenants import job_of, jobs_of, tenant_keys
 
 
@@ -140,7 +142,7 @@ def test_jobs_are_deleted_from_a_tenants_list(consumer, lpush, store, redis_serv
     worker.sort()
 
     for tenant, kept in (b"a", {"a1", "a2500"}), (b"b", set()):
-        walk = store.walk("q", "pending", tenant)
+        walk = Walk(Pages(store._redis, "q", "pending", tenant))
         for page in walk:
             jobs = [each for each in page if json.loads(each.data)["id"] not in kept]
             list(store.waiting.delete_pending("q", walk, jobs, Tally()))

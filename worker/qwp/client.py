@@ -1,6 +1,7 @@
 """Pushing jobs, following them, and reading the queue's counters."""
 
 import asyncio
+import contextlib
 import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -75,12 +76,8 @@ class Client:
         ]
         sent = 0
         for part in _parts([data for _, data in new_jobs]):
-            try:
+            with _noting_partial_push(sent, f"the first {sent} jobs were queued"):
                 self._producer.send(queue, part, delay_seconds, None, records)
-            except RedisError as error:
-                if not sent:
-                    raise
-                raise type(error)(f"{error} (the first {sent} jobs were queued)") from None
             sent += len(part)
         return [job_id for job_id, _ in new_jobs]
 
@@ -108,14 +105,10 @@ class Client:
         for part in list(_parts(batch.members)) or [[]]:
             so_far = f"the first {sent} jobs of batch {batch.id} were queued"
             then_body = None if sent else batch.then_body
-            try:
+            with _noting_partial_push(sent, f"{so_far}; the rest will count as failed"):
                 given_up = self._producer.send(
                     queue, part, delay_seconds, None, batch.records_from(sent), then_body
                 )
-            except RedisError as error:
-                if not sent:
-                    raise
-                raise type(error)(f"{error} ({so_far}; the rest will count as failed)") from None
             if given_up:
                 raise QueueError(f"{so_far}, and the rest came too late: they count as failed")
             sent += len(part)
@@ -257,6 +250,17 @@ def _as_seconds(timeout: object) -> float:
 
 def _status_in(record: Record | None, job_id: str) -> Status:
     return record.status if record else Status(id=job_id)
+
+
+@contextlib.contextmanager
+def _noting_partial_push(sent: int, note: str) -> Iterator[None]:
+    """If Redis fails once some jobs have been `sent`, add the note to its error."""
+    try:
+        yield
+    except RedisError as error:
+        if not sent:
+            raise
+        raise type(error)(f"{error} ({note})") from None
 
 
 def _parts(entries: list[bytes]) -> Iterator[list[bytes]]:

@@ -1,8 +1,14 @@
-"""Reading a pipe in a process that lives long."""
+"""Reading and writing pipes."""
 
 import os
 
 CHUNK_BYTES = 2**16
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    """os.write may take only a part."""
+    while data:
+        data = data[os.write(descriptor, data) :]
 
 
 class ChunkReader:

@@ -1,9 +1,8 @@
 """What a job's record says, and how a running job adds to it. Pure."""
 
 import math
-from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -18,12 +17,6 @@ State = Literal["pending", "running", "succeeded", "failed", "cancelled", "unkno
 Cancellation = Literal["waiting", "running", "too_late", "unknown"]
 
 BATCH_COUNTS = "total", "succeeded", "failed", "cancelled", "unknown"
-# What store/lua/records.lua is asked for. The large fields are left out of lists.
-FIELDS = (
-    *("state", "queue", "job", "progress", "message", "error", "attempts", "batch", "cancel"),
-    *("token", "pushed_at", "ended_at", "then_queue", "then_job", *BATCH_COUNTS),
-)
-LARGE_FIELDS = "result", "details", "notes"
 
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):
@@ -112,51 +105,6 @@ def recording(job: str, keep_result: object) -> tuple[int | None, NewRecords | N
     raise InvalidJobError(
         f"keep_result is a number of seconds, from 0 to {MAX_KEEP} (a year), not {keep_result!r}"
     )
-
-
-def parse(record_id: str, fields: Mapping[str, str], expires_in: float | None) -> Record:
-    get = fields.get
-    state: Any = fields["state"] if fields["state"] in get_args(State) else "unknown"
-    counts = {name: int(get(name, 0)) for name in BATCH_COUNTS}
-    ended = state not in ("pending", "running")
-    if "total" in fields:
-        total, *endings = counts.values()
-        progress = sum(endings) / total if total else 1.0
-    else:
-        progress = float(get("progress", 0))
-    status = Status(
-        id=record_id,
-        state=state,
-        ended=ended,
-        progress=progress,
-        message=get("message", ""),
-        result=msgspec.json.decode(get("result", "null")),
-        error=get("error") or None,
-        attempts=int(get("attempts", 0)),
-        **counts,
-    )
-    token = get("token", "").split(":")  # see qwp.protocol.OwnerToken
-    return Record(
-        status,
-        get("queue", ""),
-        get("job", ""),
-        is_batch="total" in fields,
-        batch_id=get("batch"),
-        then=(fields["then_queue"], fields["then_job"]) if "then_job" in fields else None,
-        cancel_requested="cancel" in fields,
-        pushed_at=_seconds(get("pushed_at")),
-        started_at=_seconds(token[3] if token[0] else None),
-        ended_at=_seconds(get("ended_at")),
-        worker=token[0] or None,
-        expires_in=expires_in,
-        details=get("details"),
-        notes=get("notes"),
-        token=get("token", ""),
-    )
-
-
-def _seconds(milliseconds: str | None) -> float | None:
-    return int(milliseconds) / 1000 if milliseconds else None
 
 
 def ended_batch(field: object) -> Status | None:

@@ -100,6 +100,11 @@ def unavailable(snapshot: Snapshot, queue: str | None) -> dict[str, int]:
     return Counter(sorted(each for each in _statuses(snapshot, queue) if each not in _TAKING_JOBS))
 
 
+def queue_exists(store: Store, name: str, view: QueueView) -> bool:
+    """One that was paused before its first job is not among the known queues, yet it exists."""
+    return view != QueueView() or name in store.queues.known()
+
+
 def is_overdue(view: QueueView) -> bool:
     return view.overdue >= OVERDUE_SECONDS
 

@@ -6,13 +6,11 @@ from typing import Any
 
 import click
 
-from qwp.admin.display import printable
 from qwp.admin.failures import Filter
 from qwp.admin.pasted import unwrapped
 from qwp.cli.options import REDIS, Command, with_settings
-from qwp.cli.queue_names import look_up
+from qwp.cli.queue_names import look_up_readable
 from qwp.config.settings import Settings
-from qwp.errors import QueueError
 from qwp.store import Store
 
 LISTED = 50  # rows of a table, unless --limit is given
@@ -51,9 +49,7 @@ def with_filters(command: Callable[..., None]) -> Command:
     @functools.wraps(command)
     def run(settings: Settings, queue: str, limit: int | None, **rest: Any) -> None:
         store = Store(settings)
-        view = look_up(store, queue)
-        if view.error:
-            raise QueueError(printable(view.error))
+        view = look_up_readable(store, queue)
         wanted = Filter(*(rest.pop(name) for name in ("ids", "job", "system_id", "error")))
         command(store, queue, view, wanted, limit, **rest)
 

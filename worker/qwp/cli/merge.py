@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import click
 
-from qwp.admin.display import counted, printable
+from qwp.admin.display import counted
 from qwp.admin.outcome import Outcome
 from qwp.cli.options import REDIS, with_settings
 from qwp.cli.output import json_option, reporting_a_stop, run_with_progress, say, say_json
-from qwp.cli.queue_names import look_up
+from qwp.cli.queue_names import look_up_readable
 from qwp.config.settings import Settings
-from qwp.errors import QueueError
 from qwp.store import Store
 
 
@@ -28,9 +27,7 @@ def merge(settings: Settings, queue: str, as_json: bool) -> None:
     qwp pending merge emails
     """
     store = Store(settings)
-    view, outcome = look_up(store, queue), Outcome("merge", queue)
-    if view.error:
-        raise QueueError(printable(view.error))
+    view, outcome = look_up_readable(store, queue), Outcome("merge", queue)
     if view.tenants:
         with reporting_a_stop(outcome):
             steps = _merge(store, outcome, view.tenants.jobs)

@@ -2,6 +2,7 @@
 
 import difflib
 
+from qwp.admin.activity import queue_exists
 from qwp.admin.display import printable
 from qwp.errors import QueueError, SettingError
 from qwp.protocol import QueueView
@@ -39,6 +40,14 @@ def look_up(store: Store, queue: str) -> QueueView:
         view = store.snapshot([queue]).queues[queue]
     except UnicodeEncodeError:
         raise SettingError("the name of the queue is not UTF-8") from None
-    if view == QueueView() and queue not in store.queues.known():
+    if not queue_exists(store, queue, view):
         raise UnknownQueueError(queue, store)
+    return view
+
+
+def look_up_readable(store: Store, queue: str) -> QueueView:
+    """As `look_up`, but a queue with a broken key is an error too."""
+    view = look_up(store, queue)
+    if view.error:
+        raise QueueError(printable(view.error))
     return view

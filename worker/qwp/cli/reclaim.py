@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import click
 
 from qwp.admin import failures
-from qwp.admin.display import clip, counted, printable
+from qwp.admin.display import clip, counted
+from qwp.cli.filters import yes_option
 from qwp.cli.options import REDIS, with_settings
 from qwp.cli.output import (
     confirm,
@@ -16,9 +17,8 @@ from qwp.cli.output import (
     say_json,
     table,
 )
-from qwp.cli.queue_names import look_up
+from qwp.cli.queue_names import look_up_readable
 from qwp.config.settings import Settings
-from qwp.errors import QueueError
 from qwp.store import Store
 
 _LISTED = 20
@@ -28,7 +28,7 @@ _LISTED = 20
 @click.argument("queue")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the N oldest.")
 @click.option("--dry-run", is_flag=True, help="Show them, and change nothing.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@yes_option
 @json_option
 @with_settings(*REDIS)
 def reclaim(
@@ -40,9 +40,7 @@ def reclaim(
     run twice. Jobs held by `qwp worker` are never touched; they are recovered automatically.
     """
     store = Store(settings)
-    view = look_up(store, queue)
-    if view.error:
-        raise QueueError(printable(view.error))
+    view = look_up_readable(store, queue)
     wanted = min(view.ownerless, limit or view.ownerless)
     moved = wanted if dry_run else 0
 

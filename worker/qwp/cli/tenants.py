@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from qwp.admin.display import counted, duration, printable
+from qwp.admin.display import counted, duration
 from qwp.admin.tenants import (
     Tenant,
     TenantReport,
@@ -16,9 +16,8 @@ from qwp.admin.tenants import (
 from qwp.cli.filters import LISTED
 from qwp.cli.options import REDIS, with_settings
 from qwp.cli.output import json_option, say, say_groups, say_json
-from qwp.cli.queue_names import look_up
+from qwp.cli.queue_names import look_up_readable
 from qwp.config.settings import Settings
-from qwp.errors import QueueError
 from qwp.protocol import Snapshot
 from qwp.store import Store
 
@@ -34,10 +33,8 @@ def tenants(settings: Settings, queue: str, limit: int | None, as_json: bool) ->
     Those with the most waiting jobs come first. The table stops at 50 unless --limit is given.
     """
     store = Store(settings)
-    look_up(store, queue)
+    look_up_readable(store, queue)
     snapshot = store.snapshot([queue])
-    if error := snapshot.queues[queue].error:
-        raise QueueError(printable(error))
     report = read_tenants(store, snapshot, queue)
     if as_json:
         say_json(_as_data(snapshot, queue, report, limit))

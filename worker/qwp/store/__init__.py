@@ -43,8 +43,8 @@ class Store:
     def exchange(self, worker: str, executor: int) -> Exchange:
         return Exchange(self._redis, worker, executor)
 
-    def walk(self, queue: str, kind: Kind, tenant: bytes | None = None) -> Walk:
-        return Walk(Pages(self._redis, queue, kind, tenant))
+    def walk(self, queue: str, kind: Kind) -> Walk:
+        return Walk(Pages(self._redis, queue, kind))
 
     def audit(self, queue: str) -> Iterator[None]:
         """End the records of the queue's lost jobs, if that is due: a step at a time."""

@@ -32,10 +32,6 @@ class Failed:
     def pages(self, queue: str, kind: Kind) -> Pages:
         return Pages(self._redis, queue, kind)
 
-    def page(self, queue: str, kind: Kind, start: int, count: int) -> list[Entry]:
-        """Up to `count` entries, oldest first, after the `start` oldest. Fewer if they are big."""
-        return self.pages(queue, kind).read(start, start + count)
-
     def move_failed(
         self,
         queue: str,

@@ -101,7 +101,7 @@ class Workers:
         return Orphans(_as_held(rows), next_skip, left_out, causes)
 
     def read(self, held: Sequence[Held]) -> list[bytes | None]:
-        """The bytes of a batch of the first jobs. None for one that its token no longer owns."""
+        """The bytes of as many of these jobs as fit in one call. None for one no longer owned."""
         return list(self._redis.run("owned_jobs", {"held": held[:_READ_BATCH]}))
 
     def pass_suspects(self, worker: str, suspects: Sequence[Held]) -> None:
@@ -111,8 +111,8 @@ class Workers:
 
     def settle(self, settlements: Sequence[Settlement], worker: str = "", call: int = 0) -> Reply:
         """After an error, send the same `call` again to learn what it did."""
-        request: dict[str, object] = {"settlements": settlements, "worker": worker, "call": call}
-        request["tenancy"] = tenancy_of(self._redis.settings)
+        tenancy = tenancy_of(self._redis.settings)
+        request = {"settlements": settlements, "worker": worker, "call": call, "tenancy": tenancy}
         return read_reply(self._redis.run("settle", request))
 
     def running(self, queue: str, without_data: Iterable[str] = ()) -> Iterable[Owned]:
@@ -122,11 +122,11 @@ class Workers:
     def running_pages(self, queue: str, without_data: Iterable[str] = ()) -> Iterable[list[Owned]]:
         tokens = {t.decode() for t in self._redis.call("HKEYS", self._redis.key("owners", queue))}
         yield [Owned(queue, token, b"") for token in tokens.intersection(without_data)]
-        unread = list(tokens.difference(without_data))
+        unread = [Held(queue, token) for token in tokens.difference(without_data)]
         while unread:
-            jobs = self._redis.run("running", {"queue": queue, "tokens": unread[:250]})
+            jobs = self.read(unread)
             read = zip(unread, jobs, strict=False)
-            yield [Owned(queue, token, data) for token, data in read if data is not None]
+            yield [Owned(queue, held.token, data) for held, data in read if data is not None]
             del unread[: len(jobs)]
 
     def restart(self, worker: str = "") -> int:

@@ -7,22 +7,17 @@ import flask
 from flask import request
 from werkzeug import Response
 
+from qwp.admin.activity import queue_exists
 from qwp.admin.display import clip, counted
 from qwp.dashboard.notices import Tone, redirect_after_change
 from qwp.dashboard.overview.view_options import link_keeping_options
 from qwp.dashboard.site import current_site, link
 from qwp.errors import RedisError, RedisUnavailableError
-from qwp.protocol import QueueView
 from qwp.store import Store
 
 blueprint = flask.Blueprint("controls", __name__)
 
 Notice = tuple[str, Tone]
-
-
-def queue_exists(store: Store, name: str, view: QueueView) -> bool:
-    """One that was paused before its first job is not among the known queues, yet it exists."""
-    return view != QueueView() or name in store.queues.known()
 
 
 @blueprint.post("/<any(pause, resume):action>")

@@ -73,7 +73,7 @@ def overview() -> str:
 def _snapshot_of(queue: str) -> Snapshot:
     store = current_site().store
     snapshot = store.snapshot([queue])
-    if not controls.queue_exists(store, queue, snapshot.queues[queue]):
+    if not activity.queue_exists(store, queue, snapshot.queues[queue]):
         flask.abort(404, f"There is no queue named {queue}.")
     return snapshot
 

@@ -8,8 +8,8 @@ from flask import render_template, request
 from werkzeug import Response
 
 from qwp.admin import records
+from qwp.admin.activity import queue_exists
 from qwp.admin.waiting import GROUP_NAME_LENGTH
-from qwp.dashboard.overview.controls import queue_exists
 from qwp.dashboard.site import current_site
 from qwp.dashboard.waiting import read_pages
 from qwp.dashboard.waiting.change_task import ChangeTask

@@ -1,12 +1,12 @@
 """What a supervisor and its executors tell each other, as lines of JSON over pipes."""
 
-import os
 from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 
 from qwp.config.settings import Settings
+from qwp.pipes import write_all
 from qwp.schedules import Schedule
 from qwp.telemetry.outcome import Outcome
 
@@ -78,6 +78,4 @@ read_reports = msgspec.json.Decoder(Report).decode_lines
 
 
 def send(descriptor: int, message: ExecutorConfig | Failure | Report) -> None:
-    line = _encode(message) + b"\n"
-    while line:
-        line = line[os.write(descriptor, line) :]
+    write_all(descriptor, _encode(message) + b"\n")

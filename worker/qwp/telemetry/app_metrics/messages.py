@@ -1,10 +1,11 @@
 """What an executor sends about its metrics: MessagePack, since JSON has no NaN or infinity."""
 
-import os
 from collections.abc import Iterator
 from typing import BinaryIO, Literal
 
 import msgspec
+
+from qwp.pipes import write_all
 
 MAX_SERIES = 10_000
 MAX_SERIES_OF_A_METRIC = 5_000  # so that one runaway label leaves room for the other metrics
@@ -54,9 +55,7 @@ _decode = msgspec.msgpack.Decoder(Update).decode
 
 def send(descriptor: int, update: Update) -> None:
     body = _encode(update)
-    data = len(body).to_bytes(_LENGTH_BYTES) + body
-    while data:
-        data = data[os.write(descriptor, data) :]
+    write_all(descriptor, len(body).to_bytes(_LENGTH_BYTES) + body)
 
 
 def read_updates(stream: BinaryIO) -> Iterator[Update]:
