@@ -251,7 +251,7 @@ def with_payload(data: bytes, payload: Any) -> bytes:
         return written
     # A type seldom declares the tenant's field, and the job would lose it by passing through one.
     old, new = _decode(data).get("payload"), _decode(written)["payload"]
-    if not type(old) is type(new) is dict:
+    if type(old) is not dict or type(new) is not dict:
         return written
     lost = {name: old[name] for name in tenant_fields if name in old and name not in new}
     return _write(fields | {"payload": new | lost}) if lost else written

@@ -284,8 +284,8 @@ def run_handler(
     more = {"batch": {name: getattr(batch, name) for name in _BATCH_FIELDS}} if batch else {}
     running = decoded = jobs.decode(jobs.rewrite(data, attempts=attempts, **more), queue)
     if cancelled or progress is not None:
-        condition = cancelled if callable(cancelled) else (lambda: True) if cancelled else None
-        following = Tracker(), [] if progress is None else progress, condition, stopping
+        reported = [] if progress is None else progress
+        following = Tracker(), reported, _as_condition(cancelled), stopping
         running = _TestJob(*astuple(decoded), *following)  # type: ignore[call-arg]
     elif stopping:
         running = decoded = _StoppingJob(*astuple(decoded))
@@ -301,6 +301,12 @@ def run_handler(
         if hooks.declared.failure and not is_cancelled:
             _run_failure_hooks(application, decoded, error)
         raise error
+
+
+def _as_condition(cancelled: bool | Callable[[], object]) -> Callable[[], object] | None:
+    if callable(cancelled):
+        return cancelled
+    return (lambda: True) if cancelled else None
 
 
 def _run_failure_hooks(application: _Application, job: jobs.Job, error: BaseException) -> None:

@@ -68,7 +68,9 @@ def by_anything(text: str) -> Callable[[Summary], Match | None]:
     def match(job: Summary) -> Match | None:
         if (found := match_id(job)) == "id":
             return found
-        return "job" if job.job == text else "system_id" if job.system_id == text else found
+        if job.job == text:
+            return "job"
+        return "system_id" if job.system_id == text else found
 
     return match
 

@@ -150,8 +150,10 @@ class Selection(NamedTuple):
         for page in walk:
             found = [entry for entry in page if matches(entry.data)][:left]
             yield found
-            if left is not None and not (left := left - len(found)):
-                return
+            if left is not None:
+                left -= len(found)
+                if left == 0:
+                    return
 
     def change(
         self, walk: Walk | PendingWalk, action: Action, outcome: Outcome, chosen: Chosen

@@ -84,7 +84,8 @@ def _best(looking: Search, only_one: bool) -> tuple[list[Found], bool]:
     """The jobs with this very id, or else those that start with it; and whether there are more."""
     exact, longer = list[Found](), list[Found]()
     for found in itertools.chain.from_iterable(with_progress(looking, looking, "Searching")):
-        if len(kept := exact if found.match == "id" else longer) <= LISTED:
+        kept = exact if found.match == "id" else longer
+        if len(kept) <= LISTED:
             kept.append(found)
         if only_one and exact:
             break

@@ -36,9 +36,10 @@ def say(*lines: str, err: bool = False) -> None:
 def say_job(fields: dict[str, Any]) -> None:
     for name, value in fields.items():
         lines = as_text(name, value).split("\n")
-        say(f"{name}: {lines[0]}" if len(lines) == 1 else f"{name}:")
-        for line in lines if lines[1:] else ():
-            say(f"    {line}")
+        if len(lines) == 1:
+            say(f"{name}: {lines[0]}")
+        else:
+            say(f"{name}:", *(f"    {line}" for line in lines))
     click.echo()
 
 

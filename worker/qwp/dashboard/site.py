@@ -37,7 +37,7 @@ class Site:
         while True:
             with contextlib.suppress(RedisError):  # every page shows the cause
                 if (now := time.monotonic()) >= scan_at:
-                    scan_at = now + SAMPLE_EVERY
+                    scan_at = now + SAMPLE_EVERY  # in case the next line raises
                     scan_at = now + self.store.queues.scan_step()
             with contextlib.suppress(RedisError):
                 if (now := time.monotonic()) >= sample_at:

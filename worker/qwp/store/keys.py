@@ -37,7 +37,7 @@ KEYS = {
     # Ours, for schedules. An owner is a pool, or "" for the workers outside pools.
     "schedule": "qwp:schedule:{}",  # hash, by id: its definition, its owners and its last tick
     "ticks": "qwp:ticks",  # sorted set of ids, by next tick
-    "queue_ticks": "qwp:ticks:{}",  # the same for one queue; its tally's `tick` is the earliest
+    "queue_ticks": "qwp:ticks:{}",  # the same for one queue; `counters` has the earliest
     "declared": "qwp:declared:{}",  # hash: what an owner has declared, and the version of that
     "schedule_owners": "qwp:declared",  # set of owners
     # Ours, for jobs that are followed. {} is the id of a job or a batch, or else a queue.

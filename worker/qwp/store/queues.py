@@ -83,7 +83,7 @@ class Queues:
         named = self._redis.settings.queues
         request = {"few": -1 if named else FEW_QUEUES, "within": ACTIVE_SECONDS * 1000}
         active = names_of(self._redis.run("active_queues", request))
-        return sorted(set(active).intersection(named or active))
+        return sorted(set(active) & set(named) if named else set(active))
 
     def sweep(self, queues: Sequence[str], horizon: float) -> None:
         """Mark as active those that have a pending job, or one due within `horizon` seconds."""

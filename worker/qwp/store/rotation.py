@@ -11,8 +11,9 @@ from typing import Any
 
 from qwp.config.settings import Settings
 
-# Up to so many queues are all watched, each on a connection. Of more, only so many are: those that
-# have had a job last, within ACTIVE_SECONDS. News of the others comes through `qwp:active`.
+# An idle executor watches at most this many queues, each on a connection. If it serves more, it
+# watches those that had a job most recently, within ACTIVE_SECONDS. It learns of jobs in the
+# others from `qwp:active`.
 FEW_QUEUES = 32
 ACTIVE_SECONDS = 30.0
 _SHORTEST_REST, _LONGEST_REST = 0.02, 1.0

@@ -1,4 +1,4 @@
-"""Counting what one person's action has changed, however Redis's replies fare."""
+"""Counting the jobs that a person's action has changed, even if a reply from Redis is lost."""
 
 import os
 from typing import Any

@@ -32,4 +32,4 @@ def tenancy_of(settings: Settings) -> dict[str, Rules]:
 
 def as_argument(tenant: bytes | None) -> list[int] | bool:
     """For lua/lib/pending_lists.lua. None stands for `pending` itself."""
-    return tenant is not None and list(tenant)
+    return False if tenant is None else list(tenant)

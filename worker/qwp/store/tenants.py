@@ -126,4 +126,5 @@ class Tenants:
         if not self._snapshots.take([queue], due_within=0, pool=None).is_stranded(queue):
             return False
         until = time.monotonic() + _MERGE_SECONDS
-        return any(time.monotonic() > until for _ in self.merge(queue, self._stranded))
+        steps = self.merge(queue, self._stranded)  # `any` stops taking them once the time is up
+        return any(time.monotonic() > until for _ in steps)

@@ -30,7 +30,8 @@ class Waiting:
         self, queue: str, walk: Walk | PendingWalk, jobs: Sequence[Entry], tally: Tally
     ) -> Iterator[list[Entry]]:
         """Delete these of the walk's last page. Yields those that each call has deleted."""
-        if part := walk.part if isinstance(walk, PendingWalk) else walk:
+        part = walk.part if isinstance(walk, PendingWalk) else walk
+        if part:
             return self._delete_from_list(queue, part, jobs, tally)
         return self._delete_from_short_lists(queue, jobs, tally)
 

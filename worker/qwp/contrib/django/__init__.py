@@ -87,7 +87,7 @@ def _as_a_request(_: Job) -> Iterator[None]:
 
 
 def _use_this_threads_caches() -> None:
-    """Django keeps cache clients in the context, so each job would otherwise connect afresh."""
+    """Django keeps cache clients in the context, so each job would otherwise connect again."""
     if getattr(_thread, "cache_settings", None) is not caches.settings:  # tests override them
         _thread.cache_settings, _thread.caches = caches.settings, {}
         for alias in caches:

@@ -40,13 +40,11 @@ def slot_limits(executors: Sequence[Occupancy], demand: Demand) -> list[int]:
     A limit falls at once, but its executor may have just read the old one. So those slots can go
     to another only in the next call.
     """
-    wanted = [
-        {"taking": demand.concurrency, "draining": 0}.get(each.role, int(each.ready))
-        for each in executors
-    ]
+    wanted = [_slots_wanted(each, demand) for each in executors]
     taking = [index for index, each in enumerate(executors) if each.role == "taking"]
     used = sum(each.claimed for each in executors if each.role == "draining")
-    # Waiting suspects take no slot, until there are so many that we would hoard the queue.
+    # A suspect that waits for an executor uses no slot. But once more wait than the worker has
+    # slots, each further one costs it a slot, so that it does not hoard the queue's jobs.
     excess = used + sum(wanted) + max(demand.suspects - demand.slots, 0) - demand.slots
     while excess > 0 and (givers := [index for index in taking if wanted[index]]):
         giver = max(givers, key=lambda index: wanted[index] - executors[index].claimed)
@@ -55,11 +53,18 @@ def slot_limits(executors: Sequence[Occupancy], demand: Demand) -> list[int]:
 
     free = demand.slots - sum(max(each.limit, each.claimed) for each in executors)
     limits = [0] * len(executors)
+    # Free slots go to suspects first, and then to the executors that take jobs.
     for index in sorted(range(len(executors)), key=lambda index: index in taking):
         has = max(executors[index].limit, executors[index].claimed)
         limits[index] = min(wanted[index], has + max(free, 0))
         free -= max(limits[index] - has, 0)
     return limits
+
+
+def _slots_wanted(executor: Occupancy, demand: Demand) -> int:
+    if executor.role == "taking":
+        return demand.concurrency
+    return 1 if executor.role != "draining" and executor.ready else 0
 
 
 def next_step(
@@ -70,7 +75,9 @@ def next_step(
     taking, draining = roles.count("taking"), roles.count("draining")
     isolated = roles.count("isolated")
     if demand.exclusive or "exclusive" in roles:
-        return "drain all" if taking else None if executors else "isolate"
+        if taking:
+            return "drain all"
+        return None if executors else "isolate"
 
     unused = demand.slots - sum(each.claimed for each in executors if each.role == "draining")
     replace = (

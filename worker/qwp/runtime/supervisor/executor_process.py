@@ -56,7 +56,7 @@ class ExecutorProcess:
         self.drain_reason = "it only runs hooks" if only_hooks else ""  # why it takes no more jobs
         self.exit_reason = ""
         self.killed = False
-        self.killed_for: Finding | None = None  # unless its jobs had no part in that
+        self.killed_for: Finding | None = None  # None if its jobs were not to blame
         self.out_of_memory = False  # the kernel killed it for that
         self.started_at, self.ended_at = time.monotonic(), 0.0
         self.settled = threading.Event()  # it has ended, and its jobs have been dealt with
@@ -81,8 +81,11 @@ class ExecutorProcess:
             start_new_session=True,  # so that a timeout can kill its children with it
         )
         self.pid = self._process.pid
-        who = settings, *identity, number
-        send(self._config_pipe, ExecutorConfig(*who, *descriptors, suspect, metrics.descriptor))
+        worker, name = identity
+        config = ExecutorConfig(
+            settings, worker, name, number, *descriptors, suspect, metrics.descriptor
+        )
+        send(self._config_pipe, config)
         for descriptor in config_in, memory, lifeline_in, failures_in:
             os.close(descriptor)
         self._reader = threading.Thread(target=self._read_reports, daemon=True)
@@ -181,10 +184,15 @@ class ExecutorProcess:
         self.ended_at = time.monotonic()
 
     def ending(self) -> Ending:
-        running = {slot.token: slot for slot in self.slots.running()}
-        crash = self.cause_of_death if self.crashed else ""
-        alone = self.suspect is not None, self.concurrency
-        return Ending(self.ended_at, running, self.retry_delays, *alone, crash, self.killed_for)
+        return Ending(
+            at=self.ended_at,
+            running={slot.token: slot for slot in self.slots.running()},
+            retry_delays=self.retry_delays,
+            isolated=self.suspect is not None,
+            concurrency=self.concurrency,
+            crash=self.cause_of_death if self.crashed else "",
+            killed_for=self.killed_for,
+        )
 
     @property
     def crashed(self) -> bool:

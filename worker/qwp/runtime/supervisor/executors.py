@@ -20,9 +20,9 @@ from qwp.telemetry.app_metrics.receiver import Receiver
 log = logging.getLogger("qwp")
 
 _RETRY_START_AFTER = 1.0
-# While the worker's output is stalled, any job that logs is too. So after these many seconds no
-# job is blamed for its timeout, and none is taken.
-_EXCUSE_AFTER, _TAKE_NONE_AFTER = 0.5, 3.0
+# While nobody reads the worker's output, any job that logs is blocked. These are seconds of that.
+_EXCUSE_AFTER = 0.5  # no job is blamed for its timeout
+_TAKE_NONE_AFTER = 3.0  # no new job is taken
 
 
 class Executors:
@@ -40,8 +40,9 @@ class Executors:
         self._numbers = itertools.count(1)
         self._start_from = 0.0
         self.oom_kills = OomKills(time.monotonic())
-        self.failed_to_start = False  # the latest executor to get so far never became ready
-        # Until its jobs have been dealt with. Other threads read this, so it is only ever replaced.
+        self.failed_to_start = False  # one died while loading, and none has been ready since
+        # An executor that has ended stays here until its jobs have been dealt with. Other threads
+        # read this list, so it is replaced and never changed.
         self.all: list[ExecutorProcess] = []
         for _ in range(settings.processes):
             self._start(None)
@@ -101,9 +102,9 @@ class Executors:
             pass
         alive, stalled_for = self.alive, self._output.stalled_for
         limits = capacity.slot_limits([each.occupancy for each in alive], self._demand(suspects))
+        take_none = self._output.stderr_stalled_for > _TAKE_NONE_AFTER
         for executor, limit in zip(alive, limits, strict=True):
-            stalled = self._output.stderr_stalled_for > _TAKE_NONE_AFTER
-            executor.allow(0 if stalled else limit, stalled_for > _EXCUSE_AFTER)
+            executor.allow(0 if take_none else limit, stalled_for > _EXCUSE_AFTER)
         if any(executor.ready and executor.role == "taking" for executor in alive):
             self.failed_to_start = False
         return len(self.all) > before
@@ -143,7 +144,14 @@ class Executors:
         self._start(None, only_hooks=True)
 
     def _start(self, suspect: Held | None, only_hooks: bool = False) -> None:
-        who = self._settings, self._identity, next(self._numbers)
-        listeners = self._on_report, self._on_change, self._app_metrics.connect()
-        executor = ExecutorProcess(*who, suspect, *listeners, only_hooks)
+        executor = ExecutorProcess(
+            self._settings,
+            self._identity,
+            next(self._numbers),
+            suspect,
+            self._on_report,
+            self._on_change,
+            self._app_metrics.connect(),
+            only_hooks,
+        )
         self.all = [*self.all, executor]

@@ -39,14 +39,14 @@ _SHARING_TICK = 0.025  # while slots pass from one executor to another
 _PAUSED_AFTER = 1.0
 _LOG_TIMEOUT = 2.0  # how long an exit waits for stderr to take the last lines
 _REDIS_TIMEOUT = 5.0  # how long an exit, or the start of --burst, waits for Redis
-_BURST_OVER = -1  # sent to the loop like a signal
+_WAKE, _BURST_OVER = 0, -1  # other threads send these to the loop, among the signals' numbers
 
 
 def run_worker(settings: Settings) -> None:
     """Work until told to stop. Raises QueueError if the worker cannot run."""
     check_for_worker(settings)
     store, observers, output = Store(settings), Observers(settings), Output(settings.job_timeout)
-    signals: SimpleQueue[int] = SimpleQueue()  # 0 only wakes the loop
+    signals: SimpleQueue[int] = SimpleQueue()
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda received, _: signals.put(received))
     try:
@@ -76,20 +76,21 @@ class Supervisor:
         self._settings, self._store, self._observers = settings, store, observers
         self._output, self._signals = output, signals
         default_name = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(2).hex()}"
-        self._identity = os.urandom(6).hex(), settings.consumer_name or default_name
+        self._worker, name = os.urandom(6).hex(), settings.consumer_name or default_name
+        identity = self._worker, name
         stream = cast(TextIO, output)
-        logs.configure(settings.log_level, settings.log_format, stream, worker=self._identity[1])
+        logs.configure(settings.log_level, settings.log_format, stream, worker=name)
         self._started_at = time.monotonic()
         self._stop_reason = ""  # once it is stopping: restart, signal, burst or error
         self._error: QueueError | None = None
         self._state = WorkerState.STARTING
         self._meter = UsageMeter() if settings.pool else None
         self._relay = FailureRelay()
-        listeners = observers.record, self._meter, self._relay
-        self._lease = lease = Lease(settings, store, self._identity, *listeners)
-        self._scheduler = Scheduler(settings, store, self._identity[0], lease, lambda: self._state)
+        lease = Lease(settings, store, identity, observers.record, self._meter, self._relay)
+        self._lease = lease
+        self._scheduler = Scheduler(settings, store, self._worker, lease, lambda: self._state)
         self._executors = Executors(
-            settings, self._identity, output, self._on_report, self._wake, observers.app_metrics
+            settings, identity, output, self._on_report, self._wake, observers.app_metrics
         )
 
         auditor = Auditor(store)
@@ -165,7 +166,7 @@ class Supervisor:
             executors.start_for_hooks()
 
     def _wake(self) -> None:
-        self._signals.put(0)
+        self._signals.put(_WAKE)
 
     def _on_report(self, report: Report) -> None:
         self._observers.record(report)
@@ -206,7 +207,7 @@ class Supervisor:
             self._relay.give_up("the worker was interrupted")
             for executor in self._executors.alive:
                 executor.kill()
-        elif number:
+        elif number != _WAKE:
             self._stop("burst" if number == _BURST_OVER else "signal")
 
     def _stop(self, reason: str, error: QueueError | None = None) -> None:
@@ -297,6 +298,6 @@ class Supervisor:
             self._sort_task.join(_REDIS_TIMEOUT)
         if self._lease.last_reply:
             with contextlib.suppress(RedisError):  # then the lease lapses by itself
-                self._store.workers.leave(self._identity[0])
+                self._store.workers.leave(self._worker)
                 if self._settings.fair_by:
                     self._sorter.hand_back()

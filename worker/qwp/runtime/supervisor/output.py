@@ -12,6 +12,7 @@ from queue import Full, Queue
 
 log = logging.getLogger("qwp")
 
+_STDOUT, _STDERR = 1, 2
 _MAX_WAITING_LINES = 10_000
 _PROBE_AFTER = 1.0
 _BLOCKED_AFTER = 15.0
@@ -27,9 +28,9 @@ class Output(io.TextIOBase):
         if len(streams) == 2 and os.path.sameopenfile(*streams):
             streams.pop()
         self._moved_at = dict.fromkeys(streams, now)  # descriptor -> when it last took any bytes
-        # Of stdout we know only that it is full, as it also is for a slow reader. So wait until
-        # any job that writes to it must have ended.
-        self._patience = {1: job_timeout + _BLOCKED_AFTER, 2: _BLOCKED_AFTER}
+        # We write nothing to stdout, so we cannot tell a slow reader from none: it is full for
+        # both. It counts as blocked only once any job that writes to it should have ended.
+        self._patience = {_STDOUT: job_timeout + _BLOCKED_AFTER, _STDERR: _BLOCKED_AFTER}
         self._job_ended_at = now
         self.full_at = -_BLOCKED_AFTER  # when stderr was last seen to be full
         self.stalled_for = self.stderr_stalled_for = 0.0
@@ -44,16 +45,16 @@ class Output(io.TextIOBase):
     def check(self, now: float) -> None:
         writable = select.select([], list(self._moved_at), [], 0)[1]
         self._moved_at.update(dict.fromkeys(writable, now))
-        if 2 in self._moved_at and 2 not in writable:
+        if _STDERR in self._moved_at and _STDERR not in writable:
             self.full_at = now
             # If this line gets through, the reader is only slow.
-            if now - self._moved_at[2] > _PROBE_AFTER and not self._lines.unfinished_tasks:
+            if now - self._moved_at[_STDERR] > _PROBE_AFTER and not self._lines.unfinished_tasks:
                 log.warning("stderr is full: whatever reads it is not keeping up")
         stalled = {stream: now - moved_at for stream, moved_at in self._moved_at.items()}
         self.stalled_for = max(stalled.values(), default=0.0)
-        self.stderr_stalled_for = stalled.get(2, 0.0)
-        if 1 in stalled:
-            stalled[1] = min(stalled[1], now - self._job_ended_at)
+        self.stderr_stalled_for = stalled.get(_STDERR, 0.0)
+        if _STDOUT in stalled:
+            stalled[_STDOUT] = min(stalled[_STDOUT], now - self._job_ended_at)
         self.blocked = any(stalled[stream] > self._patience[stream] for stream in stalled)
 
     def note_progress(self) -> None:
@@ -69,7 +70,7 @@ class Output(io.TextIOBase):
         while True:
             data = self._lines.get().encode(errors="backslashreplace")
             with contextlib.suppress(OSError):
-                while data and 2 in self._moved_at:
-                    data = data[os.write(2, data) :]
-                    self._moved_at[2] = time.monotonic()
+                while data and _STDERR in self._moved_at:
+                    data = data[os.write(_STDERR, data) :]
+                    self._moved_at[_STDERR] = time.monotonic()
             self._lines.task_done()

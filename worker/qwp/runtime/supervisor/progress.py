@@ -50,7 +50,8 @@ def examine(vitals: Vitals, now: float, shutting_down: bool = False) -> Finding 
     if shutting_down and finished is not None and not settling and not vitals.running:
         return Finding("it cannot reach Redis", kill=True)
     # Its jobs may yet finish, but its other slots are of no use meanwhile.
-    if (frozen or loop_blocked) and len(vitals.running) < vitals.concurrency > 1:
+    has_free_slots = len(vitals.running) < vitals.concurrency
+    if (frozen or loop_blocked) and vitals.concurrency > 1 and has_free_slots:
         return Finding("a handler holds the GIL" if frozen else "its event loop is blocked")
     return None
 

@@ -13,8 +13,9 @@ from qwp.runtime.throttled_log import warn_throttled
 from qwp.schedules import Schedule
 from qwp.store import Store
 
+# Seconds between two checks for due ticks.
 _OFTEN, _SELDOM, _UNTIL_WOKEN = 1.0, 5.0, 86400.0
-# The others wake this long after a tick. They find it fired, unless the keeper has just died.
+# Workers other than the keeper wake this long after a tick, in case the keeper has just died.
 _KEEPER_HEAD_START = 0.3
 
 
@@ -45,7 +46,7 @@ class Scheduler:
         self.task = PeriodicTask("fire schedules", self._step)
 
     def on_loaded(self, schedules: Sequence[Schedule]) -> None:
-        """A new executor imports the code as it is now, so the latest to load is believed."""
+        """A new executor imports the code as it is now, so its schedules replace earlier ones."""
         if tuple(schedules) != tuple(self._schedules):
             self._schedules = schedules
             self.task.run_now()

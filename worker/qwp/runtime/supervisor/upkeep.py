@@ -89,10 +89,11 @@ class Upkeep:
             self._audit(promotion.audits)
         for queue, moved in promotion.moved.items():
             self._trim(queue, moved)
-        for queue in () if self._settings.fair_by else promotion.with_tenants:
-            # --fair-by has been turned off, unless other workers still have it.
-            if self._store.tenants.merge_stranded(queue):
-                self._due_at[queue] = now
+        if not self._settings.fair_by:
+            # Tenants' lists remain after --fair-by is turned off. Merge them once no worker has it.
+            for queue in promotion.with_tenants:
+                if self._store.tenants.merge_stranded(queue):
+                    self._due_at[queue] = now
         return promotion
 
     def sweep(self) -> float:
@@ -117,7 +118,10 @@ class Upkeep:
             return _NOT_KEEPER_PAUSE
         if not settings.queues and not self._first_cycle_done:
             # No queue may have been discovered yet, and with --burst this may be the only cycle.
-            (self._store.queues.discover if settings.burst else self._store.queues.scan_step)()
+            if settings.burst:
+                self._store.queues.discover()
+            else:
+                self._store.queues.scan_step()
         queues, wait = self._store.failed.claim_cycle(settings.queues, settings.failed_retry_every)
         for queue in queues:
             try:

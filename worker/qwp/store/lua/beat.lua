@@ -11,7 +11,7 @@
 --   queues: the names of those that it serves; none means all
 --   group: the id that it shares with the workers that serve the same queues
 --   state: a WorkerState
---   sorts: whether it sorts jobs by tenant now, which a keeper that takes no jobs does not
+--   sorts: whether it sorts jobs by tenant now; if so, it replaces a keeper that is not working
 --   executors: the numbers of those that may reserve jobs
 --   draining: the numbers of those that take no more jobs
 --   lease_ms: how long the lease lasts from now
@@ -28,7 +28,7 @@ local request = import('request')
 local is_on_standby = import('standby')
 local drop_from_line, ensure_watcher = import('watch')
 
-local CAUSE_WAIT_MS = 3000
+local CAUSE_WAIT_MS, KEEPER_SILENT_MS = 3000, 3000
 
 local id, group, key = request.worker, request.group, worker_key(request.worker)
 
@@ -62,7 +62,7 @@ local function is_keeper()
   local keeper = redis.call('HGET', keepers_key, group)
   if keeper == id then return true end
   local last_beat = keeper and redis.call('ZSCORE', workers_key, keeper)
-  if last_beat and last_beat + 3000 > now and is_live(keeper)
+  if last_beat and last_beat + KEEPER_SILENT_MS > now and is_live(keeper)
     and not (request.sorts and redis.call('HGET', worker_key(keeper), 'state') ~= 'working') then
     return false
   end

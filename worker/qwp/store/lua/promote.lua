@@ -51,7 +51,8 @@ local function promote(queue)
     jobs_left = jobs_left - 1
     reply.moved[queue] = (reply.moved[queue] or 0) + 1
   end
-  -- EXISTS counts a key as often as it is named, so one command answers three questions.
+  -- EXISTS counts a key as often as it is named, so one command answers three questions. The
+  -- sum has 1 for `pending`, 2 or 4 for tenants' lists and slots, and 6 for open records.
   local tenants, slots, open = tenants_key(queue), tenant_slots_key(queue), open_key(queue)
   local found = redis.call('EXISTS', pending_key(queue), tenants, tenants, slots, slots,
     open, open, open, open, open, open)

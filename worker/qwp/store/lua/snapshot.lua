@@ -100,9 +100,9 @@ end
 local function view_queue(queue)
   local totals = redis.call(
     'MGET', processed_total_key(queue), failed_total_key(queue), exhausted_total_key(queue))
-  local counters = redis.call('HMGET', counters_key(queue),
-    'trimmed', 'deleted', 'requeue_at', 'moved_on', 'tick', 'tenancy', 'sorted', 'cancelled',
-    'audit_at')
+  local trimmed, deleted, cancelled, moved_on, requeue_at, audit_at, tick, rules, sorted = unpack(
+    redis.call('HMGET', counters_key(queue), 'trimmed', 'deleted', 'cancelled', 'moved_on',
+      'requeue_at', 'audit_at', 'tick', 'tenancy', 'sorted'))
   local view = {
     pending = redis.call('LLEN', pending_key(queue)),
     processing = redis.call('LLEN', processing_key(queue)),
@@ -113,27 +113,26 @@ local function view_queue(queue)
     processed_total = to_count(totals[1]),
     failed_total = to_count(totals[2]),
     exhausted_total = to_count(totals[3]),
-    trimmed_total = to_count(counters[1]),
-    deleted_total = to_count(counters[2]),
-    cancelled_total = to_count(counters[8]),
-    moved_on = to_count(counters[4]),
+    trimmed_total = to_count(trimmed),
+    deleted_total = to_count(deleted),
+    cancelled_total = to_count(cancelled),
+    moved_on = to_count(moved_on),
     owned = redis.call('HLEN', owners_key(queue)),
   }
-  view.requeue_due = view.failed > 0 and to_count(counters[3]) <= now
+  view.requeue_due = view.failed > 0 and to_count(requeue_at) <= now
   if view.pending > 0 then fronts[queue] = front_of(queue, view) end
-  local rules, sorted = counters[6], counters[7]
   if rules then add_tenants(queue, view, cjson.decode(rules), math.max(to_count(sorted), 0)) end
   if view.delayed > 0 then
     view.due = redis.call('ZCOUNT', delayed_key(queue), '-inf', now / 1000 + request.due_within)
     if view.due > 0 then view.overdue = overdue(queue) end
   end
-  if counters[5] then
+  if tick then
     local count_ticks = import('due_ticks')
-    count_ticks(queue, view, tonumber(counters[5]), request.due_within)
+    count_ticks(queue, view, tonumber(tick), request.due_within)
   end
-  if counters[9] then
+  if audit_at then
     view.followed = tonumber((redis.pcall('ZCARD', open_key(queue))))
-    view.audit_due = to_count(counters[9]) <= now
+    view.audit_due = to_count(audit_at) <= now
   end
   view.orphaned = count_orphaned(queue, view.owned)
   return view

@@ -22,6 +22,13 @@ local function is_audit_due(queue)
   return (tonumber((redis.pcall('HGET', counters_key(queue), 'audit_at'))) or math.huge) <= now
 end
 
+-- A `delayed` of the wrong type counts too, so that promote.lua reports it.
+local function is_active(queue)
+  return redis.call('EXISTS', pending_key(queue), tenants_key(queue), tenant_slots_key(queue)) > 0
+    or redis.pcall('ZCOUNT', delayed_key(queue), '-inf', horizon) ~= 0
+    or is_audit_due(queue)
+end
+
 for first = 1, #queues, 50 do
   local last, keys = math.min(first + 49, #queues), {}
   for index = first, last do
@@ -30,13 +37,9 @@ for first = 1, #queues, 50 do
     keys[#keys + 1], keys[#keys + 2] = tenants_key(queue), tenant_slots_key(queue)
     keys[#keys + 1] = open_key(queue)
   end
-  for index = first, redis.call('EXISTS', unpack(keys)) > 0 and last or 0 do
-    local queue = queues[index]
-    -- A `delayed` of the wrong type is marked too, so that promote.lua reports it.
-    if redis.call('EXISTS', pending_key(queue), tenants_key(queue), tenant_slots_key(queue)) > 0
-      or redis.pcall('ZCOUNT', delayed_key(queue), '-inf', horizon) ~= 0
-      or is_audit_due(queue) then
-      mark_active(queue)
+  if redis.call('EXISTS', unpack(keys)) > 0 then
+    for index = first, last do
+      if is_active(queues[index]) then mark_active(queues[index]) end
     end
   end
 end

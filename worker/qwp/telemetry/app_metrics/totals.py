@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import add
 from typing import TYPE_CHECKING
 
@@ -30,6 +30,7 @@ log = logging.getLogger("qwp")
 
 MAX_LABELS_LENGTH = 2_000  # characters in one series
 _MAX_WARNINGS = 100
+_COMBINE: dict[str, Callable[[list[float]], float]] = {"sum": sum, "min": min, "max": max}
 _EVERYONE = -1  # in place of an executor, for a count
 
 
@@ -163,5 +164,5 @@ def _combine(of_executors: Iterable[Reading]) -> Reading:
     if mode == "mostrecent" or len(readings) == 1:
         return latest
     values = [reading.values[0] for reading in readings]  # a gauge has one sample
-    value = sum(values) if mode == "sum" else min(values) if mode == "min" else max(values)
+    value = _COMBINE[mode](values)
     return Reading(latest.family, latest.labels, latest.samples, [value])

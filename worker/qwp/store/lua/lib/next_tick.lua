@@ -1,7 +1,7 @@
 -- A schedule's next tick is kept twice: for those who fire it, and for its queue's snapshot.
 local ticks_key, queue_ticks_key, counters_key = import('keys')
 
--- Guarantee: The queue's tally has its earliest tick, or no such field if it has no schedule.
+-- Guarantee: The queue's `counters` has its earliest tick, or no such field if it has no schedule.
 -- Inputs:
 --   id: the schedule's
 --   queue: its queue's name

@@ -1,7 +1,7 @@
 -- A record is the hash that tells how a job, or a batch, is doing.
 --
 -- While its job is in the queue it is open: it has no TTL, and is in the queue's `open`, scored by
--- when an audit should look for the job. The tally has `audit_at` for as long as any is open.
+-- when an audit should look for the job. `counters` has `audit_at` for as long as any is open.
 local record_key, open_key, ended_key, counters_key = import('keys')
 local now = import('clock')
 
@@ -72,7 +72,8 @@ local function wake_waiters(ids)
     local id = ids[index]
     streams[index] = ended_key(id)
   end
-  for index = 1, redis.call('EXISTS', unpack(streams)) > 0 and #ids or 0 do
+  if redis.call('EXISTS', unpack(streams)) == 0 then return end
+  for index = 1, #ids do
     -- A waiter makes the stream. It is left for a moment, for one that has yet to start reading it.
     if redis.pcall('XADD', streams[index], 'NOMKSTREAM', '*', 'ended', '') then
       redis.call('PEXPIRE', streams[index], '1000')

@@ -7,9 +7,11 @@
 local tenant_jobs_key, tenants_key, turns_key, limited_key, tenant_slots_key = import('keys')
 local tenant_running_key, sorted_unique_key, counters_key = import('keys')
 
--- The letters: the job had a runnable_since time; had one that said it was put back; had none, so
--- that the time is its created_at or that of sorting; has a created_at that only Python can read.
-local RECORDED, PUT_BACK, ESTIMATED, DATED = 'r', '+', 'e', 'd'
+-- A note's letter says where its time comes from.
+local RECORDED = 'r' -- the job's runnable_since time
+local PUT_BACK = '+' -- the same, for a job that a worker put back
+local ESTIMATED = 'e' -- its created_at, or else when it was sorted
+local DATED = 'd' -- when it was sorted; its created_at is a date, which only Python can read
 local EMPTIED = 'inf'
 
 -- Guarantee: No two pairs give the same text, whatever colons their names hold.
@@ -62,9 +64,11 @@ end
 --   emptied: whether that may have emptied a list
 -- Result: none
 local function count_as_gone(queue, jobs, emptied)
-  for index = 1, redis.call('EXISTS', sorted_unique_key(queue)) * #jobs do
-    if string.find(jobs[index], '^{"unique_key":') then
-      redis.pcall('SREM', sorted_unique_key(queue), redis.sha1hex(jobs[index]))
+  if redis.call('EXISTS', sorted_unique_key(queue)) == 1 then
+    for index = 1, #jobs do
+      if string.find(jobs[index], '^{"unique_key":') then
+        redis.pcall('SREM', sorted_unique_key(queue), redis.sha1hex(jobs[index]))
+      end
     end
   end
   if #jobs > 0 then redis.call('HINCRBY', counters_key(queue), 'sorted', '-' .. #jobs) end
