@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from qwp.admin.failures import Filter, Sweep
-from qwp.admin.outcome import Outcome
+from qwp.admin.failures import BulkChange, Filter
+from qwp.admin.outcome import ActionOutcome
 from qwp.admin.waiting import Selection
 from qwp.config.settings import load
 from qwp.errors import RedisUnavailableError
@@ -41,7 +41,7 @@ class Jobs:
 
     def deleting(self, store, outcome):
         if self.kind == "failed":
-            return Sweep("failed", "delete", lambda _: True, outcome).run(store)
+            return BulkChange("failed", "delete", lambda _: True, outcome).run(store)
         selection = Selection(store, "emails", self.kind, Filter())
         return selection.change(selection.walk(), "delete", outcome, choose(selection))
 
@@ -88,7 +88,10 @@ def test_reclaim_spares_a_job_that_php_starts_after_the_question(redis_server):
 @pytest.mark.parametrize("lost", [1, 2], ids=["answered again", "never answered"])
 def test_a_reply_that_is_lost(jobs, proxy, monkeypatch, lost):
     jobs.add([entry("twin")] * 3000 if jobs.kind != "delayed" else map(entry, range(3000)))
-    store, outcome = Store(load({"redis_url": proxy.url}, environ={})), Outcome("delete", "emails")
+    store, outcome = (
+        Store(load({"redis_url": proxy.url}, environ={})),
+        ActionOutcome("delete", "emails"),
+    )
     steps, send = jobs.deleting(store, outcome), RedisConnection._send
     next(steps)
     before = outcome.done

@@ -6,7 +6,7 @@ import pytest
 
 from qwp.admin import failures
 from qwp.admin.chosen import Chosen
-from qwp.admin.outcome import Outcome
+from qwp.admin.outcome import ActionOutcome
 from qwp.config.settings import load
 from qwp.store import Store
 from tests.support.php_jobs import entry
@@ -29,8 +29,8 @@ class FailedList:
         return self._redis.lrange(KEY, 0, -1)[:: -1 if self._left else 1]
 
     def sweep(self, wanted, dry_run=False):
-        outcome = Outcome("delete", "emails")
-        sweep = failures.Sweep("failed", "delete", wanted, outcome)
+        outcome = ActionOutcome("delete", "emails")
+        sweep = failures.BulkChange("failed", "delete", wanted, outcome)
         return outcome, sweep.preview(self.store, Chosen()) if dry_run else sweep.run(self.store)
 
 

@@ -209,7 +209,7 @@ class QueueModel(stateful.RuleBasedStateMachine):
             self.places[queue, "exhausted"].append(job_id)
             return Move("exhaust")
 
-        list(self.store.failed.sweep(queue, "failed", choose, limit))
+        list(self.store.failed.walk_and_move(queue, "failed", choose, limit))
 
     @stateful.rule(
         queue=queues,

@@ -1,6 +1,6 @@
 import pytest
 
-from qwp.dashboard.overview.queue_table import COLUMNS, Order, QueueRow, RecentTrouble, arrange
+from qwp.dashboard.overview.queue_table import COLUMNS, Order, QueueRow, RecentSeverities, arrange
 from qwp.dashboard.overview.throughput import Rate
 from qwp.protocol import QueueView
 
@@ -12,7 +12,7 @@ def queue(name, workers=1, rate=IDLE, **view):
 
 
 def names(rows, sort="", name_filter="", memory=None, now=0):
-    trouble = (memory or RecentTrouble()).update(rows, now)
+    trouble = (memory or RecentSeverities()).update(rows, now)
     return [row.name for row in arrange(rows, name_filter, Order.parse(sort), trouble)]
 
 
@@ -35,7 +35,7 @@ def test_the_worst_trouble_comes_first_and_the_rest_go_by_name():
 
 
 def test_a_queue_that_hovers_at_a_threshold_keeps_its_place_until_it_has_recovered():
-    memory = RecentTrouble()
+    memory = RecentSeverities()
 
     def first(now, wait):
         rows = [queue("a"), queue("z", pending=1, oldest_wait=wait)]

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from qwp.admin import failures
-from qwp.admin.outcome import Outcome
+from qwp.admin.outcome import ActionOutcome
 from qwp.cli.failed import failed as failed_command
 from qwp.dashboard.failed.failure_index import FailureIndex
 from qwp.store.failed import Move
@@ -52,8 +52,8 @@ def test_a_sweep_of_a_shifting_list_visits_each_job_once(redis_server, store, ca
     def wanted(data):
         return visited.append(data) or data in chosen
 
-    outcome = Outcome("retry", "q")
-    for _ in failures.Sweep("failed", "retry", wanted, outcome).run(store):
+    outcome = ActionOutcome("retry", "q")
+    for _ in failures.BulkChange("failed", "retry", wanted, outcome).run(store):
         gone.add(redis_server.client.rpop(KEY))
 
     assert [hash(d) for d in visited if d not in gone] == [hash(d) for d in jobs if d not in gone]

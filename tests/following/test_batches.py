@@ -64,7 +64,7 @@ def test_an_empty_batch_ends_at_once(client, harness, thens):
 def test_members_that_end_before_the_rest_are_pushed_do_not_end_it(
     client, worker, thens, monkeypatch
 ):
-    monkeypatch.setattr("qwp.client._JOBS_A_CALL", 2)
+    monkeypatch.setattr("qwp.client._JOBS_PER_CALL", 2)
     send, seen = producer_of(client).send, []
 
     def send_and_run(*arguments):
@@ -84,7 +84,7 @@ def test_members_that_end_before_the_rest_are_pushed_do_not_end_it(
 def test_what_a_silent_producer_has_not_pushed_counts_as_failed(
     client, harness, store, worker, thens, monkeypatch, comes_back
 ):
-    monkeypatch.setattr("qwp.client._JOBS_A_CALL", 2)
+    monkeypatch.setattr("qwp.client._JOBS_PER_CALL", 2)
     send = producer_of(client).send
 
     def fall_silent(*arguments):

@@ -4,7 +4,7 @@ import pytest
 
 import qwp
 from qwp.admin.failures import Filter
-from qwp.admin.outcome import Outcome
+from qwp.admin.outcome import ActionOutcome
 from qwp.admin.waiting import Selection
 from qwp.config.settings import load
 from qwp.store import Store
@@ -50,7 +50,10 @@ def run_early_and_delete(client, settings):
     client.push("waiting", "succeed", delay_seconds=900)
     with contextlib.closing(Store(load(settings, environ={}))) as store:
         for kind, action in ("delayed", "run"), ("pending", "delete"):
-            jobs, outcome = Selection(store, "waiting", kind, Filter()), Outcome(action, "waiting")
+            jobs, outcome = (
+                Selection(store, "waiting", kind, Filter()),
+                ActionOutcome(action, "waiting"),
+            )
             list(jobs.change(jobs.walk(), action, outcome, choose(jobs)))
             assert outcome.done == 1
 

@@ -45,7 +45,7 @@ class Endings:
 
     def _move(self, action):
         self.redis.lpush("queue:q:failed", *JOBS)
-        list(self.store.failed.sweep("q", "failed", lambda _: Move(action)))
+        list(self.store.failed.walk_and_move("q", "failed", lambda _: Move(action)))
 
     def exhaust(self):
         self._move("exhaust")

@@ -6,7 +6,7 @@ import pytest
 
 from qwp.admin.chosen import Chosen
 from qwp.admin.failures import Filter
-from qwp.admin.outcome import Outcome
+from qwp.admin.outcome import ActionOutcome
 from qwp.admin.waiting import Selection
 from qwp.config.settings import load
 from qwp.store import Store, waiting, walk
@@ -41,7 +41,7 @@ class Pending:
 
     def deleting(self, chosen=None):
         selection = Selection(self.store, "emails", "pending", Filter(system_id="junk"))
-        outcome, chosen = Outcome("delete", "emails"), chosen or choose(selection)
+        outcome, chosen = ActionOutcome("delete", "emails"), chosen or choose(selection)
         return outcome, selection.change(selection.walk(), "delete", outcome, chosen)
 
     def _write(self, left, entries):

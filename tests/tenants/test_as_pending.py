@@ -199,25 +199,25 @@ def test_a_keeper_that_takes_no_jobs_is_relieved(consumer):
     assert (second.beat().keeper, first.beat(WorkerState.DRAINING).keeper) == (True, False)
 
 
-def test_standings_read_a_running_job_once(consumer, lpush, store, calls):
+def test_tenant_states_read_a_running_job_once(consumer, lpush, store, calls):
     lpush(*jobs_of("a", 200))
     consumer().take(100)
     rules = store.tenants.rules("q")
-    store.tenants.standings("q", rules)
+    store.tenants.states("q", rules)
     calls.clear()
 
-    assert [each.running for each in store.tenants.standings("q", rules)] == [100]
+    assert [each.running for each in store.tenants.states("q", rules)] == [100]
     assert calls.most("hget") == 0
 
 
-def test_standings_say_who_waits_runs_and_is_limited(consumer, lpush, store):
+def test_tenant_states_say_who_waits_runs_and_is_limited(consumer, lpush, store):
     worker = consumer(tenant_concurrency=["q=2"], tenant_rate_limit=["q=3/h"])
     lpush(*jobs_of("a", 5), *jobs_of("b", 5), *jobs_of("c", 1))
     worker.take(9)
     worker.settle("b0", "b1")
     worker.take(9)
 
-    found = {each.name: each for each in store.tenants.standings("q", store.tenants.rules("q"))}
+    found = {each.name: each for each in store.tenants.states("q", store.tenants.rules("q"))}
 
     assert {name: (s.waiting, s.running, s.at_concurrency) for name, s in found.items()} == {
         b"a": (3, 2, True),

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from qwp.admin.failures import Filter
-from qwp.admin.outcome import Outcome
+from qwp.admin.outcome import ActionOutcome
 from qwp.admin.waiting import Selection
 from qwp.store import pending_walk, tenant_pages, walk
 from qwp.store.tally import Tally
@@ -44,7 +44,10 @@ def listed(store, between_calls=lambda: None, **wanted):
 
 
 def delete(store, between_calls=lambda: None, **wanted):
-    selection, outcome = Selection(store, "q", "pending", Filter(**wanted)), Outcome("delete", "q")
+    selection, outcome = (
+        Selection(store, "q", "pending", Filter(**wanted)),
+        ActionOutcome("delete", "q"),
+    )
     chosen = choose(selection)
     for _ in selection.change(selection.walk(), "delete", outcome, chosen):
         between_calls()
@@ -158,7 +161,11 @@ def test_copies_in_a_short_list_go_as_far_as_they_were_chosen(consumer, lpush, s
     worker.sort()
     selection = Selection(store, "q", "pending", Filter(ids=("same",)), limit=2)
 
-    list(selection.change(selection.walk(), "delete", Outcome("delete", "q"), choose(selection)))
+    list(
+        selection.change(
+            selection.walk(), "delete", ActionOutcome("delete", "q"), choose(selection)
+        )
+    )
 
     assert listed(store) == ["other", "same"]
 

@@ -75,7 +75,7 @@ class World:
 
     def keep_up(self):
         self.chance.choice(self.workers).sort()
-        for tenant in self.store.tenants.standings("q", self.rules) if self.rules else ():
+        for tenant in self.store.tenants.states("q", self.rules) if self.rules else ():
             assert tenant.at_concurrency == (tenant.running == CONCURRENCY)
 
     @property

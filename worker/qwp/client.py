@@ -17,8 +17,8 @@ from qwp.payloads import is_model
 from qwp.producer import Producer, id_as_text
 from qwp.records import DEFAULT_BATCH_KEEP, Cancellation, Record, Status, recording
 
-_JOBS_A_CALL = 1000
-_BYTES_A_CALL = 4 * 2**20
+_JOBS_PER_CALL = 1000
+_BYTES_PER_CALL = 4 * 2**20
 
 JobId = str | int
 
@@ -264,6 +264,6 @@ def _noting_partial_push(sent: int, note: str) -> Iterator[None]:
 
 
 def _parts(entries: list[bytes]) -> Iterator[list[bytes]]:
-    size = min(_JOBS_A_CALL, _BYTES_A_CALL // max(map(len, entries), default=1)) or 1
+    size = min(_JOBS_PER_CALL, _BYTES_PER_CALL // max(map(len, entries), default=1)) or 1
     for start in range(0, len(entries), size):
         yield entries[start : start + size]

@@ -13,19 +13,19 @@ from qwp import job, retry
 from qwp.admin.causes import cause_of
 from qwp.admin.chosen import Chosen
 from qwp.admin.display import clip, timestamp
-from qwp.admin.outcome import Outcome
+from qwp.admin.outcome import ActionOutcome
 from qwp.errors import InvalidJobError
 from qwp.store import Store
-from qwp.store.failed import Kind, Move
+from qwp.store.failed import FailedKind, Move
 from qwp.store.pages import Entry
 
-Action = Literal["retry", "delete"]
+FailedAction = Literal["retry", "delete"]
 
 NO_ERROR = "No error was recorded (a PHP worker records none)"
 SUMMARY_LENGTH = 300  # characters of an error that are listed, grouped and searched
 
 
-class Failure(msgspec.Struct, gc=False):
+class FailureSummary(msgspec.Struct, gc=False):
     """What is listed of an entry: small enough to keep a hundred thousand in memory."""
 
     key: str  # a hash of its bytes, since an id may be missing or repeated
@@ -48,7 +48,7 @@ class Filter(NamedTuple):
     error: str = ""  # matches any part of the error, ignoring case
     cause: str = ""
 
-    def select(self, failures: Sequence[Failure]) -> Sequence[Failure]:
+    def select(self, failures: Sequence[FailureSummary]) -> Sequence[FailureSummary]:
         ids, name, system_id, error, cause = self
         if ids:
             failures = [f for f in failures if f.id in ids]
@@ -62,11 +62,11 @@ class Filter(NamedTuple):
             failures = [f for f in failures if error in f.error.casefold()]
         return failures
 
-    def matches(self, failure: Failure) -> bool:
+    def matches(self, failure: FailureSummary) -> bool:
         return bool(self.select([failure]))
 
 
-class Group(NamedTuple):
+class CauseGroup(NamedTuple):
     job: str
     cause: str
     size: int
@@ -76,13 +76,13 @@ def key_of(data: bytes) -> str:
     return hashlib.sha1(data, usedforsecurity=False).hexdigest()[:20]
 
 
-def read(data: bytes) -> Failure:
+def read(data: bytes) -> FailureSummary:
     """Summarise an entry. Never raises, even for bytes that are not a job."""
     try:
         found = job.decode(data, "")
     except InvalidJobError as reason:
-        return Failure(key_of(data), "", "", None, *_summarise(str(reason)), None, 0, False)
-    return Failure(
+        return FailureSummary(key_of(data), "", "", None, *_summarise(str(reason)), None, 0, False)
+    return FailureSummary(
         key_of(data),
         found.id,
         sys.intern(found.job),
@@ -119,13 +119,13 @@ def _summarise(error: str) -> tuple[str, str]:
     return error, sys.intern(cause_of(error))
 
 
-def groups(failures: Iterable[Failure]) -> list[Group]:
+def groups(failures: Iterable[FailureSummary]) -> list[CauseGroup]:
     """By job and cause, the largest first."""
     sizes = Counter((failure.job, failure.cause) for failure in failures)
-    return [Group(name, cause, size) for (name, cause), size in sizes.most_common()]
+    return [CauseGroup(name, cause, size) for (name, cause), size in sizes.most_common()]
 
 
-def newest_first(store: Store, queue: str, kind: Kind) -> Iterator[bytes]:
+def newest_first(store: Store, queue: str, kind: FailedKind) -> Iterator[bytes]:
     """The entries that are there now, read a page at a time."""
     pages, end = store.failed.pages(queue, kind), store.failed.length(queue, kind)
     seen: set[int] = set()
@@ -141,7 +141,7 @@ def newest_first(store: Store, queue: str, kind: Kind) -> Iterator[bytes]:
         end, previous_oldest = page[-1].position, hashes[-1]
 
 
-def move_for(action: Action, data: bytes) -> Move | None:
+def move_for(action: FailedAction, data: bytes) -> Move | None:
     """None for retrying an unreadable entry, which no handler could run."""
     if action == "delete":
         return Move("delete")
@@ -150,7 +150,11 @@ def move_for(action: Action, data: bytes) -> Move | None:
 
 
 def change_each(
-    store: Store, kind: Kind, action: Action, entries: Iterable[Entry], outcome: Outcome
+    store: Store,
+    kind: FailedKind,
+    action: FailedAction,
+    entries: Iterable[Entry],
+    outcome: ActionOutcome,
 ) -> None:
     """Retry or delete these entries singly, as they may be large."""
     for entry in entries:
@@ -160,18 +164,24 @@ def change_each(
             outcome.unreadable += 1
 
 
-class Sweep:
+class BulkChange:
     """Retries or deletes the wanted entries, oldest first, in batches, and counts as it goes."""
 
     def __init__(
-        self, kind: Kind, action: Action, wanted: Callable[[bytes], bool], outcome: Outcome
+        self,
+        kind: FailedKind,
+        action: FailedAction,
+        wanted: Callable[[bytes], bool],
+        outcome: ActionOutcome,
     ) -> None:
         self._kind, self._action, self._wanted, self._outcome = kind, action, wanted, outcome
 
     def run(self, store: Store, limit: int | None = None) -> Iterator[int]:
         """Yields the number of entries that each step has read."""
         outcome = self._outcome
-        for seen, _ in store.failed.sweep(outcome.queue, self._kind, self._choose, limit, outcome):
+        for seen, _ in store.failed.walk_and_move(
+            outcome.queue, self._kind, self._choose, limit, outcome
+        ):
             yield seen
 
     def preview(self, store: Store, chosen: Chosen, limit: int | None = None) -> Iterator[int]:
@@ -181,7 +191,7 @@ class Sweep:
             if len(chosen) != limit and self._choose(data) is not None:
                 chosen.add(data)
 
-        for seen, _ in store.failed.sweep(self._outcome.queue, self._kind, note):
+        for seen, _ in store.failed.walk_and_move(self._outcome.queue, self._kind, note):
             yield seen
             if len(chosen) == limit:
                 return

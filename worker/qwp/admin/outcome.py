@@ -10,7 +10,7 @@ Verb = Literal["retry", "delete", "run", "merge"]
 _PAST = {"retry": "Retried", "delete": "Deleted", "run": "Queued", "merge": "Merged"}
 
 
-class Outcome(Tally):
+class ActionOutcome(Tally):
     """It is filled in as the action goes, so it is right when the action is cut off, too."""
 
     def __init__(self, verb: Verb, queue: str, noun: str = "job", asked: int | None = None) -> None:
@@ -24,8 +24,7 @@ class Outcome(Tally):
         """Of a finished action's jobs, how many had left the list before it got to them."""
         return max((self.asked or 0) - self.done - self.unreadable, 0)
 
-    def foreseen(self) -> str:
-        """The sentence for a dry run."""
+    def dry_run_sentence(self) -> str:
         jobs, now = counted(self.asked or 0, self.noun), " now" if self.verb == "run" else ""
         return f"Would {self.verb} {jobs} of {self.queue}{now}."
 

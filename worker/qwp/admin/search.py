@@ -13,7 +13,9 @@ from qwp.store import Store
 from qwp.store.oldest_wait import EARLIEST
 from qwp.store.pages import Entry, Kind
 
-State = Literal["pending", "delayed", "running", "processing", "failed", "exhausted", "cancelled"]
+JobState = Literal[
+    "pending", "delayed", "running", "processing", "failed", "exhausted", "cancelled"
+]
 Match = Literal["id", "start of id", "job", "system_id"]
 
 # In the order in which a job passes through them, so that one that moves on is found further on.
@@ -32,10 +34,10 @@ class Found(NamedTuple):
     match: Match
 
 
-class Whereabouts(NamedTuple):
+class Location(NamedTuple):
     """Where a job is. `processing` means that no live worker of ours holds it."""
 
-    state: State
+    state: JobState
     worker: str | None = None  # the name of the one that holds it, or held it until it went silent
     running_seconds: float | None = None
     record: Record | None = None  # without its result
@@ -140,7 +142,7 @@ def _was_in_use(before: QueueView, after: QueueView) -> bool:
     return bool(before.processing or after.processing) or counts(before) != counts(after)
 
 
-def whereabouts(store: Store, snapshot: Snapshot, found: Sequence[Found]) -> list[Whereabouts]:
+def locate(store: Store, snapshot: Snapshot, found: Sequence[Found]) -> list[Location]:
     """For each of these jobs, by its list and its record."""
     followed = records.of_jobs(store, ((each.queue, each.summary.id) for each in found))
     located = []
@@ -152,7 +154,7 @@ def whereabouts(store: Store, snapshot: Snapshot, found: Sequence[Found]) -> lis
     return located
 
 
-def _by_list(store: Store, snapshot: Snapshot, found: Sequence[Found]) -> list[Whereabouts]:
+def _by_list(store: Store, snapshot: Snapshot, found: Sequence[Found]) -> list[Location]:
     """Of a job in `processing`, it finds out who holds it."""
     wanted = {(each.queue, each.entry.data) for each in found if each.kind == "processing"}
     held = {}
@@ -163,15 +165,15 @@ def _by_list(store: Store, snapshot: Snapshot, found: Sequence[Found]) -> list[W
                 name = worker.name if worker else owned.owner.worker
                 seconds = max(snapshot.now - owned.owner.reserved_at_ms / 1000, 0.0)
                 held[queue, owned.data] = (
-                    Whereabouts("running", name, seconds)
+                    Location("running", name, seconds)
                     if worker and worker.live
-                    else Whereabouts("processing", name)
+                    else Location("processing", name)
                 )
-    unheld = Whereabouts("processing")
+    unheld = Location("processing")
     return [
         held.get((each.queue, each.entry.data), unheld)
         if each.kind == "processing"
-        else Whereabouts(each.kind)
+        else Location(each.kind)
         for each in found
     ]
 
@@ -199,7 +201,7 @@ def _place_in_line(found: Found, snapshot: Snapshot) -> str:
     return behind if ahead else "next in line"
 
 
-def describe(found: Found, where: Whereabouts, snapshot: Snapshot) -> str:
+def describe(found: Found, where: Location, snapshot: Snapshot) -> str:
     """Where a job is, in words that follow its state."""
     if where.state == "cancelled":
         return record_text.CANCELLED_IN_LIST.format(found.kind)

@@ -9,7 +9,7 @@ from qwp.admin.display import clip, counted, duration, printable
 from qwp.protocol import Snapshot, WorkerView
 from qwp.store import Store
 from qwp.store.tenancy import Rules
-from qwp.store.tenants import Standing
+from qwp.store.tenants import TenantState
 
 _SHOWN_LENGTH = 64
 _PERIODS = ("h", 3600), ("m", 60), ("s", 1)
@@ -24,8 +24,8 @@ class Tenant(NamedTuple):
     rate_opens_in: float | None  # seconds
 
     @classmethod
-    def of(cls, standing: Standing) -> "Tenant":
-        name, waiting, running, wait, at_concurrency, opens_in = standing
+    def of(cls, state: TenantState) -> "Tenant":
+        name, waiting, running, wait, at_concurrency, opens_in = state
         if not waiting:
             return cls(name, 0, running, None, None, None)
         if at_concurrency:
@@ -86,7 +86,7 @@ def read_tenants(
     rules = store.tenants.rules(queue) if view.tenants else None
     tenants = []
     if view.tenants or (field and view.owned):
-        tenants = list(map(Tenant.of, store.tenants.standings(queue, rules or Rules(field), most)))
+        tenants = list(map(Tenant.of, store.tenants.states(queue, rules or Rules(field), most)))
         tenants.sort(key=lambda tenant: (-tenant.waiting, -tenant.running, tenant.key))
     unsorted = view.pending - (view.tenants.jobs if view.tenants else 0)
     return TenantReport(field, rules, tenants, unsorted)

@@ -11,12 +11,12 @@ from qwp import job
 from qwp.admin.chosen import Chosen
 from qwp.admin.display import clip
 from qwp.admin.failures import SUMMARY_LENGTH, Filter
-from qwp.admin.outcome import Outcome
+from qwp.admin.outcome import ActionOutcome
 from qwp.errors import InvalidJobError
 from qwp.store import Store
 from qwp.store.pages import Entry
 from qwp.store.pending_walk import PendingWalk
-from qwp.store.waiting import Action, Kind
+from qwp.store.waiting import WaitingAction, WaitingKind
 from qwp.store.walk import Walk
 
 _PLAIN = re.compile(r"[A-Za-z0-9_-]+")  # what every JSON encoder writes as it is
@@ -73,13 +73,13 @@ def matcher(wanted: Filter) -> Callable[[bytes], bool]:
     return matches
 
 
-class Group(NamedTuple):
+class JobGroup(NamedTuple):
     job: str  # empty for entries that are no job
     system_id: str | None
     size: int
 
 
-class Census:
+class JobCounter:
     """Counts jobs by name and tenant."""
 
     def __init__(self, most_groups: int = _MOST_GROUPS) -> None:
@@ -98,9 +98,9 @@ class Census:
             self._count(self._names, name, count)
             self._count(self._tenants, tenant, count)
 
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[JobGroup]:
         """The largest first, as in the next two."""
-        return [Group(*pair, size) for pair, size in self._sizes.most_common()]
+        return [JobGroup(*pair, size) for pair, size in self._sizes.most_common()]
 
     def by_name(self, limit: int | None = None) -> list[tuple[str, int]]:
         return self._names.most_common(limit)
@@ -134,7 +134,7 @@ class Selection(NamedTuple):
 
     store: Store
     queue: str
-    kind: Kind
+    kind: WaitingKind
     filter: Filter
     limit: int | None = None
 
@@ -156,7 +156,11 @@ class Selection(NamedTuple):
                     return
 
     def change(
-        self, walk: Walk | PendingWalk, action: Action, outcome: Outcome, chosen: Chosen
+        self,
+        walk: Walk | PendingWalk,
+        action: WaitingAction,
+        outcome: ActionOutcome,
+        chosen: Chosen,
     ) -> Iterator[None]:
         """Delete or run those of the chosen jobs that still wait. Yields after each call."""
         left, most = chosen.counts(), min(self.limit or len(chosen), len(chosen))
@@ -170,7 +174,11 @@ class Selection(NamedTuple):
                 return
 
     def _apply(
-        self, walk: Walk | PendingWalk, action: Action, jobs: list[Entry], outcome: Outcome
+        self,
+        walk: Walk | PendingWalk,
+        action: WaitingAction,
+        jobs: list[Entry],
+        outcome: ActionOutcome,
     ) -> Iterator[list[Entry]]:
         if isinstance(walk, Walk):
             return self.store.waiting.move_delayed(self.queue, action, walk, jobs, outcome)

@@ -10,8 +10,8 @@ import click
 from qwp.admin import failures
 from qwp.admin.chosen import Chosen, each_once
 from qwp.admin.display import clip, counted, printable, timestamp
-from qwp.admin.failures import Action, Filter, Sweep
-from qwp.admin.outcome import Outcome
+from qwp.admin.failures import BulkChange, FailedAction, Filter
+from qwp.admin.outcome import ActionOutcome
 from qwp.cli.filters import LISTED, dry_run_option, idle_dry_run_option, with_filters, yes_option
 from qwp.cli.options import Command
 from qwp.cli.output import (
@@ -30,14 +30,14 @@ from qwp.cli.output import (
 from qwp.errors import QueueError
 from qwp.protocol import QueueView
 from qwp.store import Store
-from qwp.store.failed import Kind
+from qwp.store.failed import FailedKind
 
 
 class _Selection(NamedTuple):
     store: Store
     queue: str
     view: QueueView
-    kind: Kind
+    kind: FailedKind
     filter: Filter
     limit: int | None
 
@@ -65,7 +65,7 @@ def _with_selection(command: Callable[..., None]) -> Command:
     def run(
         store: Store, queue: str, view: QueueView, wanted: Filter, limit: int | None, **rest: Any
     ) -> None:
-        kind: Kind = "exhausted" if rest.pop("exhausted") else "failed"
+        kind: FailedKind = "exhausted" if rest.pop("exhausted") else "failed"
         command(_Selection(store, queue, view, kind, wanted, limit), **rest)
 
     return run
@@ -163,15 +163,15 @@ def delete(selection: _Selection, dry_run: bool, yes: bool, as_json: bool) -> No
 
 
 def _change(
-    selection: _Selection, action: Action, dry_run: bool, as_json: bool, asks: bool = False
+    selection: _Selection, action: FailedAction, dry_run: bool, as_json: bool, asks: bool = False
 ) -> None:
     store, queue, _, kind, wanted, limit = selection
-    outcome = Outcome(action, queue, f"{kind} job")
+    outcome = ActionOutcome(action, queue, f"{kind} job")
     wants: Callable[[bytes], bool] = selection.wants
     to_read = selection.total if any(wanted) else min(selection.total, limit or selection.total)
     if dry_run or asks:
         chosen = Chosen()
-        counting = Sweep(kind, action, wants, outcome).preview(store, chosen, limit)
+        counting = BulkChange(kind, action, wants, outcome).preview(store, chosen, limit)
         run_with_progress(counting, to_read, "Counting")
         outcome.asked = limit = len(chosen)
         if asks and chosen:
@@ -180,11 +180,13 @@ def _change(
     if not dry_run:
         label = "Retrying" if action == "retry" else "Deleting"
         with reporting_a_stop(outcome):
-            run_with_progress(Sweep(kind, action, wants, outcome).run(store, limit), to_read, label)
+            run_with_progress(
+                BulkChange(kind, action, wants, outcome).run(store, limit), to_read, label
+            )
     _report(selection, outcome, dry_run, as_json)
 
 
-def _report(selection: _Selection, outcome: Outcome, dry_run: bool, as_json: bool) -> None:
+def _report(selection: _Selection, outcome: ActionOutcome, dry_run: bool, as_json: bool) -> None:
     count = outcome.asked if dry_run else outcome.done
     if selection.filter.ids and not count:
         unreadable = "that entry is unreadable, so it cannot be retried"
@@ -196,6 +198,12 @@ def _report(selection: _Selection, outcome: Outcome, dry_run: bool, as_json: boo
     elif not (count or outcome.asked or outcome.unreadable):
         say(selection.nothing_found())
     else:
-        say(*([outcome.foreseen(), *outcome.left_unreadable()] if dry_run else outcome.finished()))
+        say(
+            *(
+                [outcome.dry_run_sentence(), *outcome.left_unreadable()]
+                if dry_run
+                else outcome.finished()
+            )
+        )
         if outcome.verb == "retry" and selection.view.paused:
             say("The queue is paused: they will wait for `qwp resume`.")

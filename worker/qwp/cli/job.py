@@ -7,7 +7,7 @@ import click
 
 from qwp.admin import failures, record_text, records, search
 from qwp.admin.display import clip, printable
-from qwp.admin.search import Found, Search, Whereabouts
+from qwp.admin.search import Found, Location, Search
 from qwp.cli import record_output
 from qwp.cli.filters import LISTED, pasted_id
 from qwp.cli.options import REDIS, with_settings
@@ -109,7 +109,7 @@ def _show_record(store: Store, record: Record, as_json: bool) -> None:
 
 def _show_found(store: Store, found: list[Found], as_json: bool) -> None:
     snapshot = store.snapshot([each.queue for each in found])
-    located = list(zip(found, search.whereabouts(store, snapshot, found), strict=True))
+    located = list(zip(found, search.locate(store, snapshot, found), strict=True))
     details = [search.describe(each, where, snapshot) for each, where in located]
     if as_json:
         say_json_list(_as_json(store, each, where) for each, where in located)
@@ -128,12 +128,12 @@ def _show_found(store: Store, found: list[Found], as_json: bool) -> None:
         click.echo(table(("id", "job", "queue", "state", "where"), rows))
 
 
-def _whole_record(store: Store, where: Whereabouts) -> Record | None:
+def _whole_record(store: Store, where: Location) -> Record | None:
     """With its result, which it has if the job has succeeded since it was found."""
     return store.records.read(where.record.status.id) if where.record else None
 
 
-def _as_json(store: Store, found: Found, where: Whereabouts) -> dict[str, Any]:
+def _as_json(store: Store, found: Found, where: Location) -> dict[str, Any]:
     record = _whole_record(store, where)
     return {
         "id": found.summary.id,

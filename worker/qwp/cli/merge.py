@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from qwp.admin.display import counted
-from qwp.admin.outcome import Outcome
+from qwp.admin.outcome import ActionOutcome
 from qwp.cli.options import REDIS, with_settings
 from qwp.cli.output import json_option, reporting_a_stop, run_with_progress, say, say_json
 from qwp.cli.queue_names import look_up_readable
@@ -27,7 +27,7 @@ def merge(settings: Settings, queue: str, as_json: bool) -> None:
     qwp pending merge emails
     """
     store = Store(settings)
-    view, outcome = look_up_readable(store, queue), Outcome("merge", queue)
+    view, outcome = look_up_readable(store, queue), ActionOutcome("merge", queue)
     if view.tenants:
         with reporting_a_stop(outcome):
             steps = _merge(store, outcome, view.tenants.jobs)
@@ -47,7 +47,7 @@ def merge(settings: Settings, queue: str, as_json: bool) -> None:
         )
 
 
-def _merge(store: Store, outcome: Outcome, jobs: int) -> Iterator[int]:
+def _merge(store: Store, outcome: ActionOutcome, jobs: int) -> Iterator[int]:
     """Yields how many each call has merged. Past `jobs`, workers must be sorting them again."""
     shown = 0
     for _ in store.tenants.merge(outcome.queue, outcome):

@@ -12,7 +12,7 @@ from tabulate import tabulate
 
 from qwp.admin.display import printable
 from qwp.admin.failures import as_text
-from qwp.admin.outcome import Outcome
+from qwp.admin.outcome import ActionOutcome
 from qwp.errors import QueueError
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -118,7 +118,7 @@ def with_progress(
 
 
 @contextlib.contextmanager
-def reporting_a_stop(outcome: Outcome) -> Iterator[None]:
+def reporting_a_stop(outcome: ActionOutcome) -> Iterator[None]:
     """Say what an action has done if an error, Ctrl-C or SIGTERM ends it."""
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -11,8 +11,8 @@ from qwp.admin import failures, record_text, records, waiting
 from qwp.admin.chosen import Chosen
 from qwp.admin.display import clip, counted, printable, timestamp
 from qwp.admin.failures import Filter
-from qwp.admin.outcome import Outcome
-from qwp.admin.waiting import Census, Selection
+from qwp.admin.outcome import ActionOutcome
+from qwp.admin.waiting import JobCounter, Selection
 from qwp.cli.filters import LISTED, dry_run_option, idle_dry_run_option, with_filters, yes_option
 from qwp.cli.merge import merge
 from qwp.cli.options import Command
@@ -33,12 +33,12 @@ from qwp.errors import QueueError
 from qwp.protocol import QueueView
 from qwp.store import Store
 from qwp.store.pages import Entry
-from qwp.store.waiting import Action, Kind
+from qwp.store.waiting import WaitingAction, WaitingKind
 
 _group_option = click.option("--group", is_flag=True, help="Count them by job and system_id.")
 
 
-def _with_selection(kind: Kind) -> Callable[[Callable[..., None]], Command]:
+def _with_selection(kind: WaitingKind) -> Callable[[Callable[..., None]], Command]:
     def decorate(command: Callable[..., None]) -> Command:
         @json_option
         @with_filters
@@ -159,10 +159,10 @@ def _read(selection: Selection, label: str) -> Iterator[list[Entry]]:
 
 
 def _list_groups(selection: Selection, view: QueueView, as_json: bool) -> None:
-    census = Census()
+    counter = JobCounter()
     for page in _read(selection._replace(limit=None), "Counting"):
-        census.add(page)
-    groups = census.groups()
+        counter.add(page)
+    groups = counter.groups()
     if as_json:
         kept = groups[: selection.limit]
         say_json([{"job": g.job, "system_id": g.system_id, "count": g.size} for g in kept])
@@ -171,7 +171,7 @@ def _list_groups(selection: Selection, view: QueueView, as_json: bool) -> None:
         say_groups(("jobs", "job", "system_id"), rows, selection.limit or LISTED)
     else:
         say(_nothing_found(selection, view))
-    if not census.complete:
+    if not counter.complete:
         say(f"There are over {len(groups):,} groups. Later ones were not counted.", err=True)
 
 
@@ -238,7 +238,12 @@ def _nothing_found(selection: Selection, view: QueueView) -> str:
 
 
 def _change(
-    selection: Selection, view: QueueView, action: Action, dry_run: bool, yes: bool, as_json: bool
+    selection: Selection,
+    view: QueueView,
+    action: WaitingAction,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
 ) -> None:
     noun, chosen = f"{selection.kind} job", Chosen()
     for entry in itertools.chain.from_iterable(_read(selection, "Counting")):
@@ -246,7 +251,7 @@ def _change(
     if chosen and is_interactive() and not (dry_run or yes or selection.filter.ids):
         jobs = f"{counted(len(chosen), noun)} of {selection.queue}"
         confirm(f"Delete {jobs} for good?" if action == "delete" else f"Run {jobs} now?")
-    outcome = Outcome(action, selection.queue, noun, len(chosen))
+    outcome = ActionOutcome(action, selection.queue, noun, len(chosen))
     if chosen and not dry_run:
         with reporting_a_stop(outcome):
             walk, label = selection.walk(), "Deleting" if action == "delete" else "Moving"
@@ -261,7 +266,7 @@ def _change(
     elif not chosen:
         say(_nothing_found(selection, view))
     elif dry_run:
-        say(outcome.foreseen())
+        say(outcome.dry_run_sentence())
     else:
         say(*outcome.finished())
         if action == "run" and view.paused:

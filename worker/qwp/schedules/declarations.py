@@ -37,7 +37,7 @@ class Application(msgspec.Struct, frozen=True):
         return self.queues == other.queues or (overlap and self.module == other.module)
 
 
-class Declaration(msgspec.Struct, frozen=True):
+class CodeDeclaration(msgspec.Struct, frozen=True):
     """The schedules of one revision of the code."""
 
     digest: str
@@ -47,7 +47,7 @@ class Declaration(msgspec.Struct, frozen=True):
     pod: str = ""  # the uid of the last pod to start with it
     push_side: str = "left"  # that worker's
 
-    def is_same_application(self, other: "Declaration") -> bool:
+    def is_same_application(self, other: "CodeDeclaration") -> bool:
         return any(a.matches(b) for a in self.applications for b in other.applications)
 
 
@@ -55,7 +55,7 @@ class Declared(msgspec.Struct, frozen=True):
     """Everything that one owner has declared."""
 
     spec: tuple[Schedule, ...] = ()
-    code: tuple[Declaration, ...] = ()  # oldest first
+    code: tuple[CodeDeclaration, ...] = ()  # oldest first
     dropped: tuple[str, ...] = ()  # the digests of the last few revisions that have gone
     spec_push_side: str = "left"
 
@@ -77,13 +77,13 @@ class Change(NamedTuple):
 
 def declaration_of(
     schedules: Sequence[Schedule], application: Application, pod: str, push_side: str
-) -> Declaration:
+) -> CodeDeclaration:
     ids = " ".join(sorted(schedule.id for schedule in schedules))
     digest = hashlib.blake2s(ids.encode(), digest_size=6).hexdigest()
-    return Declaration(digest, tuple(schedules), (application,), pod, push_side)
+    return CodeDeclaration(digest, tuple(schedules), (application,), pod, push_side)
 
 
-def with_declaration(declared: Declared, ours: Declaration, starting: bool) -> Declared:
+def with_declaration(declared: Declared, ours: CodeDeclaration, starting: bool) -> Declared:
     """Add a worker's declaration. One that has been here before does not count as the newest."""
     if not ours.schedules:
         return declared
@@ -100,12 +100,12 @@ def with_declaration(declared: Declared, ours: Declaration, starting: bool) -> D
     return replace(declared, code=tuple(code))
 
 
-def _restored(known: Declaration, ours: Declaration) -> tuple[Schedule, ...]:
+def _restored(known: CodeDeclaration, ours: CodeDeclaration) -> tuple[Schedule, ...]:
     """Workers may list the same schedules in different orders, and must not keep rewriting them."""
     return known.schedules if len(known.schedules) == len(ours.schedules) else ours.schedules
 
 
-def rivals(declared: Declared, ours: Declaration) -> list[str]:
+def other_revisions(declared: Declared, ours: CodeDeclaration) -> list[str]:
     """The digests of the other revisions of a worker's application."""
     others = [other for other in declared.code if other.digest != ours.digest]
     return [other.digest for other in others if other.is_same_application(ours)]

@@ -49,11 +49,14 @@ def read(
 
 
 def update(
-    redis: RedisConnection, owner: str, look: Callable[[], Seen], decide: Callable[[Seen], Declared]
+    redis: RedisConnection,
+    owner: str,
+    read_declared: Callable[[], Seen],
+    decide: Callable[[Seen], Declared],
 ) -> tuple[Declared, Declared]:
     """Returns what was declared before, and what is now."""
     for _ in range(_MAX_TRIES):
-        seen = look()
+        seen = read_declared()
         wanted = decide(seen)
         if wanted == seen.declared or _write(redis, owner, seen, wanted):
             return seen.declared, wanted

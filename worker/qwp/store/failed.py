@@ -9,7 +9,7 @@ from qwp.store.pages import PAGE, Entry, Pages, count_within_budget
 from qwp.store.queues import Queues
 from qwp.store.tally import Tally
 
-Kind = Literal["failed", "exhausted"]
+FailedKind = Literal["failed", "exhausted"]
 
 _QUEUES_PER_CALL = 250
 
@@ -26,16 +26,16 @@ class Failed:
     def __init__(self, redis: RedisConnection) -> None:
         self._redis = redis
 
-    def length(self, queue: str, kind: Kind) -> int:
+    def length(self, queue: str, kind: FailedKind) -> int:
         return self.pages(queue, kind).length()
 
-    def pages(self, queue: str, kind: Kind) -> Pages:
+    def pages(self, queue: str, kind: FailedKind) -> Pages:
         return Pages(self._redis, queue, kind)
 
     def move_failed(
         self,
         queue: str,
-        kind: Kind,
+        kind: FailedKind,
         moves: Sequence[tuple[Entry, Move]],
         tally: Tally | None = None,
     ) -> int:
@@ -51,10 +51,10 @@ class Failed:
             total, moves = tally.done - before, moves[tried:]
         return total
 
-    def sweep(
+    def walk_and_move(
         self,
         queue: str,
-        kind: Kind,
+        kind: FailedKind,
         choose: Callable[[bytes], Move | None],
         limit: int | None = None,
         tally: Tally | None = None,
@@ -109,7 +109,7 @@ def _first_batch(moves: Sequence[tuple[Entry, Move]]) -> Sequence[tuple[Entry, M
 
 
 def _next_batch(pages: Pages, start: int, kept: set[int]) -> list[Entry]:
-    """The entries after those that a sweep has kept in the list.
+    """The entries after those that `walk_and_move` has kept in the list.
 
     They begin at `start`, unless others have removed kept ones: then we search for where they do.
     """

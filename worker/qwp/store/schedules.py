@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from qwp.errors import InvalidScheduleError, RedisError
 from qwp.schedules import Schedule, check_together
 from qwp.schedules import declarations as rules
-from qwp.schedules.declarations import Application, Declaration, Declared, Source
+from qwp.schedules.declarations import Application, CodeDeclaration, Declared, Source
 from qwp.store import declarations
 from qwp.store.connection import RedisConnection
 from qwp.store.declarations import Seen
@@ -27,7 +27,7 @@ _READ_BATCH = 50
 _FIRE_BATCH = 10  # each may search a long queue for its last job, which takes milliseconds
 _RETRY_STUCK_AFTER = 1.0
 
-Outcome = Literal["queued", "skipped"]
+TickOutcome = Literal["queued", "skipped"]
 
 
 class ScheduleView(msgspec.Struct, frozen=True):
@@ -39,7 +39,7 @@ class ScheduleView(msgspec.Struct, frozen=True):
     next_tick: int
     overdue: float  # seconds since `next_tick`, if that has passed and nobody has fired it
     last_tick: int | None  # None before the first
-    outcome: Outcome | None  # of the last tick; "skipped" if the job before it still waited
+    outcome: TickOutcome | None  # of the last tick; "skipped" if the job before it still waited
     manual: bool  # the last tick was a "run now"
     skipped: int  # ticks, in all
     job_id: str | None  # of the last job that it queued
@@ -48,13 +48,13 @@ class ScheduleView(msgspec.Struct, frozen=True):
     job_state: str | None
 
 
-class Listing(NamedTuple):
+class ScheduleListing(NamedTuple):
     now: float
     schedules: list[ScheduleView]  # by queue, job, expression and id
 
 
 class Fired(NamedTuple):
-    outcome: Outcome
+    outcome: TickOutcome
     job_id: str  # of the new job; or, if "skipped", of the one that still waits
 
 
@@ -82,8 +82,8 @@ class Schedules:
         self._update(pool, lambda declared: replace(declared, spec=spec, spec_push_side=side))
 
     def declared(self, owner: str) -> Declared:
-        """Its spec's schedules, and a Declaration for each revision of its code that has any."""
-        return self._look(owner).declared
+        """Its spec's schedules, and a CodeDeclaration for each revision of its code that has any."""
+        return self._read_declared(owner).declared
 
     def remove_code(self, owner: str) -> None:
         """Drop every revision's declaration. A live worker declares its own again."""
@@ -109,7 +109,7 @@ class Schedules:
     def of_worker(self, worker: str) -> "WorkerSchedules":
         return WorkerSchedules(self._redis, worker)
 
-    def all(self) -> Listing:
+    def all(self) -> ScheduleListing:
         """Every schedule on this Redis, with its state."""
         pages = self._redis.scan("ZSCAN", self._redis.key("ticks"))
         ids = {name for flat in pages for name in names_of(flat[::2])}
@@ -118,7 +118,7 @@ class Schedules:
             now, _, batch = self._read({"ids": unread[start : start + _READ_BATCH]})
             views += batch
         views.sort(key=lambda v: (v.schedule.queue, v.schedule.job, v.schedule.cron, v.id))
-        return Listing(now, views)
+        return ScheduleListing(now, views)
 
     def get(self, schedule_id: str) -> ScheduleView | None:
         return next(iter(self._read({"ids": [schedule_id]})[2]), None)
@@ -157,10 +157,13 @@ class Schedules:
 
     def _update(self, owner: str, decide: Callable[[Declared], Declared]) -> None:
         declarations.update(
-            self._redis, owner, lambda: self._look(owner), lambda seen: decide(seen.declared)
+            self._redis,
+            owner,
+            lambda: self._read_declared(owner),
+            lambda seen: decide(seen.declared),
         )
 
-    def _look(self, owner: str) -> Seen:
+    def _read_declared(self, owner: str) -> Seen:
         seen = declarations.read(self._redis, owner, self._seen.pop(owner, Seen()), {})
         if seen.version:
             self._seen[owner] = seen
@@ -211,7 +214,7 @@ class WorkerSchedules:
     def __init__(self, redis: RedisConnection, worker: str) -> None:
         self._redis, self._worker = redis, worker
         self._seen = Seen()
-        self._ours: Declaration | None = None  # what we last declared
+        self._ours: CodeDeclaration | None = None  # what we last declared
 
     def declare(self, schedules: Sequence[Schedule], drop_others: bool = True) -> bool:
         """Call it once the worker is ready, and then again and again. Most calls only read.
@@ -227,26 +230,26 @@ class WorkerSchedules:
 
         def decide(seen: Seen) -> Declared:
             declared = rules.with_declaration(seen.declared, ours, ours is not self._ours)
-            gone = [d for d in rules.rivals(declared, ours) if d not in seen.holders]
+            gone = [d for d in rules.other_revisions(declared, ours) if d not in seen.holders]
             return rules.without(declared, gone if drop_others else [])
 
         before, after = declarations.update(
-            self._redis, settings.pool, lambda: self._look(ours), decide
+            self._redis, settings.pool, lambda: self._read_declared(ours), decide
         )
         if before != after:
             _log_changes(before, after)
         self._ours = ours
-        return bool(rules.rivals(self._seen.declared, ours))
+        return bool(rules.other_revisions(self._seen.declared, ours))
 
-    def _look(self, ours: Declaration) -> Seen:
+    def _read_declared(self, ours: CodeDeclaration) -> Seen:
         """Read until we have asked after every other revision that the answer names."""
         # Even with no schedules: that replaces the digest of the code that we had before a reload.
         caller = {"worker": self._worker, "digest": ours.digest}
         while True:
             last, owner = self._seen, self._redis.settings.pool
-            asked = {d: last.holders.get(d, "") for d in rules.rivals(last.declared, ours)}
+            asked = {d: last.holders.get(d, "") for d in rules.other_revisions(last.declared, ours)}
             self._seen = declarations.read(self._redis, owner, last, asked, **caller)
-            if asked.keys() >= set(rules.rivals(self._seen.declared, ours)):
+            if asked.keys() >= set(rules.other_revisions(self._seen.declared, ours)):
                 return self._seen
 
 
@@ -274,7 +277,7 @@ def _view(row: list[bytes], now: float) -> ScheduleView:
         next_tick=int(tick),
         overdue=max(now - int(tick), 0.0),
         last_tick=int(text["last_tick"]) if "last_tick" in text else None,
-        outcome=msgspec.convert(text.get("outcome"), Outcome | None),
+        outcome=msgspec.convert(text.get("outcome"), TickOutcome | None),
         manual=text.get("manual") == "1",
         skipped=int(text.get("skipped", 0)),
         job_id=job_id,

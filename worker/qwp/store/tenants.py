@@ -33,7 +33,7 @@ class UpkeepReply(msgspec.Struct):
 _read_sort_reply = msgspec.json.Decoder(SortReply).decode
 
 
-class Standing(NamedTuple):
+class TenantState(NamedTuple):
     """One tenant's, in one queue."""
 
     name: bytes  # b"" for jobs that name no tenant; not always UTF-8
@@ -79,7 +79,7 @@ class Tenants:
             since.update(zip(flat[::2], map(float, flat[1::2]), strict=True))
         return sorted(since, key=since.__getitem__)
 
-    def standings(self, queue: str, rules: Rules, most: int | None = None) -> list[Standing]:
+    def states(self, queue: str, rules: Rules, most: int | None = None) -> list[TenantState]:
         """Of the `most` tenants that have waited longest, or of all; then of others that run."""
         if most is None:
             waiting = self.names(queue)
@@ -92,7 +92,7 @@ class Tenants:
             reply = self._redis.run("tenants", {"queue": queue, "rules": rules}, *batch)
             for name, (jobs, wait, limit) in zip(batch, msgspec.json.decode(reply), strict=True):
                 opens_in = None if isinstance(limit, bool) else float(limit)
-                found.append(Standing(name, jobs, running[name], wait, limit is True, opens_in))
+                found.append(TenantState(name, jobs, running[name], wait, limit is True, opens_in))
         return [each for each in found if each.waiting or each.running]
 
     def _count_running(self, queue: str, field: str) -> Counter[bytes]:

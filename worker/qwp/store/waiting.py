@@ -10,8 +10,8 @@ from qwp.store.tally import Tally
 from qwp.store.tenancy import as_argument
 from qwp.store.walk import Walk
 
-Kind = Literal["pending", "delayed"]
-Action = Literal["delete", "run"]
+WaitingKind = Literal["pending", "delayed"]
+WaitingAction = Literal["delete", "run"]
 
 _MOST_DELETES = 1000
 # To overwrite a job, Redis hops over the list's nodes from the nearer end (see lua/lib/reader.lua).
@@ -67,7 +67,7 @@ class Waiting:
         walk.took(removed, [*missed, *jobs])
 
     def move_delayed(
-        self, queue: str, action: Action, walk: Walk, jobs: Sequence[Entry], tally: Tally
+        self, queue: str, action: WaitingAction, walk: Walk, jobs: Sequence[Entry], tally: Tally
     ) -> Iterator[list[Entry]]:
         """Run or delete these of the walk's last page. Yields those that each call has moved."""
         walk.took(jobs)  # one that is not found has left too, since it is looked for everywhere

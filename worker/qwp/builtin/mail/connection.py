@@ -9,7 +9,7 @@ import smtplib
 import ssl
 from collections.abc import Iterator
 
-from qwp.builtin.mail.replies import Reply
+from qwp.builtin.mail.replies import SmtpReply
 from qwp.builtin.mail.settings import SmtpSettings
 from qwp.errors import PermanentError, QueueError, SettingError
 
@@ -38,7 +38,7 @@ class SmtpConnection(smtplib.SMTP):
         if self.logging_in:
             text = _redact(text, self.secrets)
         if self.debug:
-            transcript.info("< %s", Reply(code, text))
+            transcript.info("< %s", SmtpReply(code, text))
         return code, text
 
 
@@ -63,7 +63,7 @@ def connect(settings: SmtpSettings, debug: bool) -> Iterator[SmtpConnection]:
         ready = True
         yield connection
     except smtplib.SMTPResponseException as error:
-        reply = Reply(error.smtp_code, error.smtp_error)
+        reply = SmtpReply(error.smtp_code, error.smtp_error)
         # Before MAIL FROM the server has seen nothing of the mail, so the mail is not at fault.
         kind = PermanentError if ready and reply.is_permanent else QueueError
         raise kind(f"{server} refused {stage()}: {reply}") from None

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Reply(NamedTuple):
+class SmtpReply(NamedTuple):
     code: int
     text: bytes | str
 
@@ -23,12 +23,12 @@ class Reply(NamedTuple):
 
 
 def reason_not_to_send(
-    accepted: list[str], refused: dict[str, Reply], last_attempt: bool
-) -> Reply | None:
+    accepted: list[str], refused: dict[str, SmtpReply], last_attempt: bool
+) -> SmtpReply | None:
     """The refusals as one reply, or None if the mail should go to those who were accepted."""
     temporary = [reply for reply in refused.values() if not reply.is_permanent]
     # Sending to some now and retrying for the rest would mail the first ones twice.
     if accepted and (last_attempt or not temporary):
         return None
     reasons = "; ".join(f"{recipient}: {reply}" for recipient, reply in refused.items())
-    return Reply(min(reply.code for reply in temporary or refused.values()), f"({reasons})")
+    return SmtpReply(min(reply.code for reply in temporary or refused.values()), f"({reasons})")

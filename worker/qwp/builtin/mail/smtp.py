@@ -4,7 +4,7 @@ import smtplib
 from dataclasses import dataclass, field
 
 from qwp.builtin.mail.connection import SmtpConnection, connect, expect
-from qwp.builtin.mail.replies import Reply, reason_not_to_send
+from qwp.builtin.mail.replies import SmtpReply, reason_not_to_send
 from qwp.builtin.mail.settings import SmtpSettings
 from qwp.errors import PermanentError, QueueError
 
@@ -14,7 +14,7 @@ class Envelope:
     """How the server answered the recipients of one transaction."""
 
     accepted: list[str] = field(default_factory=list)
-    refused: dict[str, Reply] = field(default_factory=dict)
+    refused: dict[str, SmtpReply] = field(default_factory=dict)
     overflow: list[str] = field(default_factory=list)  # those for whom it had no room
 
 
@@ -32,7 +32,7 @@ def deliver(
     Raises only while nobody has the mail, because a retry starts again from the first recipient.
     """
     pending = recipients
-    refused: dict[str, Reply] = {}
+    refused: dict[str, SmtpReply] = {}
     unsent: dict[str, str] = {}
     sent = False
     while pending and not unsent:
@@ -91,7 +91,7 @@ def _start_transaction(connection: SmtpConnection, sender: str, recipients: list
     connection.stage = "the recipients"
     envelope = Envelope()
     for position, recipient in enumerate(recipients):
-        reply = Reply(*connection.rcpt(recipient))
+        reply = SmtpReply(*connection.rcpt(recipient))
         if reply.code in (250, 251):
             envelope.accepted.append(recipient)
         elif reply.code == 421:  # the server is closing the connection

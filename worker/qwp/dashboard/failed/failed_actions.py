@@ -9,8 +9,8 @@ from werkzeug import Response
 from qwp.admin import failures
 from qwp.admin.chosen import each_once
 from qwp.admin.display import clip, counted
-from qwp.admin.failures import Action, Failure
-from qwp.admin.outcome import Outcome
+from qwp.admin.failures import FailedAction, FailureSummary
+from qwp.admin.outcome import ActionOutcome
 from qwp.dashboard.failed.failed_query import ListQuery
 from qwp.dashboard.notices import Tone, redirect_after_change
 from qwp.dashboard.site import current_site
@@ -21,7 +21,7 @@ MOST_TICKS = 1000  # their keys take 25 KB, and a request may have 64
 _IDS_LOGGED = 25
 
 
-def change_chosen(action: Action) -> Response:
+def change_chosen(action: FailedAction) -> Response:
     """Retry or delete the job whose button was pressed, or else the jobs that are ticked."""
     site, query = current_site(), ListQuery.from_request()
     row_keys = set(request.args.getlist("key") or request.form.getlist("key"))
@@ -31,8 +31,8 @@ def change_chosen(action: Action) -> Response:
         limit = counted(MOST_TICKS, "job")
         return _refuse(query, f"At most {limit} can be selected, so nothing was done.")
     keys = [row_key.partition(".")[0] for row_key in row_keys]
-    outcome = Outcome(action, query.queue, asked=len(keys))
-    changed: list[Failure] = []
+    outcome = ActionOutcome(action, query.queue, asked=len(keys))
+    changed: list[FailureSummary] = []
 
     def entries() -> Iterator[Entry]:
         for entry in site.index.fetch(query.queue, query.kind, keys):
@@ -61,19 +61,19 @@ def change_chosen(action: Action) -> Response:
     return _report(query, outcome, error, sentences, ids=ids)
 
 
-def change_matching(action: Action) -> Response:
+def change_matching(action: FailedAction) -> Response:
     """Retry or delete the jobs that the page counted, and none that came later."""
     site, query = current_site(), ListQuery.from_request()
     reading, version = request.args.get("reading", ""), request.args["through"]
-    outcome = Outcome(action, query.queue, asked=request.args.get("count", type=int))
+    outcome = ActionOutcome(action, query.queue, asked=request.args.get("count", type=int))
     error = None
     try:
         rows = site.index.current(query.queue, query.kind).rows_listed_in(version)
         if rows is None:
             return _refuse(query, "That page was too old, so nothing was done. Look again.")
         left = Counter(row.key for row in query.select(rows, reading)[0])
-        sweep = failures.Sweep(query.kind, action, each_once(left, failures.key_of), outcome)
-        for _ in sweep.run(site.store, left.total()):
+        change = failures.BulkChange(query.kind, action, each_once(left, failures.key_of), outcome)
+        for _ in change.run(site.store, left.total()):
             pass
     except RedisError as caught:
         error = caught
@@ -81,13 +81,13 @@ def change_matching(action: Action) -> Response:
     return _report(query, outcome, error, sentences, filter=query.in_words(reading) or None)
 
 
-def _sentences(outcome: Outcome, error: RedisError | None) -> list[str]:
+def _sentences(outcome: ActionOutcome, error: RedisError | None) -> list[str]:
     return [*outcome.cut_off(), str(error)] if error else outcome.finished()
 
 
 def _report(
     query: ListQuery,
-    outcome: Outcome,
+    outcome: ActionOutcome,
     error: RedisError | None,
     sentences: list[str],
     **log_fields: object,

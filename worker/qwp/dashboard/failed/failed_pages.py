@@ -9,7 +9,7 @@ from flask import render_template, request
 from werkzeug import Response
 
 from qwp.admin import failures, records
-from qwp.admin.failures import Failure
+from qwp.admin.failures import FailureSummary
 from qwp.dashboard.failed import failed_actions
 from qwp.dashboard.failed.failed_query import ListQuery
 from qwp.dashboard.site import current_site
@@ -70,8 +70,8 @@ def listing() -> str | Response:
 
 
 def _with_row_keys(
-    rows: Sequence[Failure], start: int, end: int, repeated: set[str]
-) -> list[tuple[str, Failure]]:
+    rows: Sequence[FailureSummary], start: int, end: int, repeated: set[str]
+) -> list[tuple[str, FailureSummary]]:
     """Entries with the same bytes share a key. As KEY, KEY.2 and so on, each has its own box."""
     copies = Counter(row.key for row in rows[:start] if row.key in repeated) if repeated else {}
     keyed = []

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from flask import request
 
 from qwp.admin.display import clip
-from qwp.admin.failures import Failure, Filter
+from qwp.admin.failures import FailureSummary, Filter
 from qwp.dashboard.site import link
-from qwp.store.failed import Kind
+from qwp.store.failed import FailedKind
 
 # The ways to read the text of a search, and how a page says which it took.
 READINGS = {"id": "id is", "start": "id starts with", "error": "error contains"}
@@ -19,7 +19,7 @@ class ListQuery(NamedTuple):
     """The list and the filter. Its fields are the URL's parameters."""
 
     queue: str
-    kind: Kind
+    kind: FailedKind
     job: str
     system_id: str
     search: str
@@ -28,7 +28,7 @@ class ListQuery(NamedTuple):
     @classmethod
     def from_request(cls) -> "ListQuery":
         get = request.args.get
-        kind: Kind = "exhausted" if get("kind") == "exhausted" else "failed"
+        kind: FailedKind = "exhausted" if get("kind") == "exhausted" else "failed"
         job, system_id = get("job", ""), get("system_id", "")
         if "exact" not in request.args:
             job, system_id = job.strip(), system_id.strip()
@@ -40,10 +40,12 @@ class ListQuery(NamedTuple):
         return any((self.job, self.system_id, self.search, self.cause))
 
     @property
-    def other_kind(self) -> Kind:
+    def other_kind(self) -> FailedKind:
         return "exhausted" if self.kind == "failed" else "failed"
 
-    def select(self, rows: Sequence[Failure], reading: str = "") -> tuple[Sequence[Failure], str]:
+    def select(
+        self, rows: Sequence[FailureSummary], reading: str = ""
+    ) -> tuple[Sequence[FailureSummary], str]:
         """The matches, and how the search was read: as given, or in the first way that finds any.
 
         An action gives its page's reading. Otherwise, once the job with some id had gone, Delete
@@ -58,7 +60,7 @@ class ListQuery(NamedTuple):
                 return found, each
         return [], ""
 
-    def _search(self, rows: Sequence[Failure], reading: str) -> Sequence[Failure]:
+    def _search(self, rows: Sequence[FailureSummary], reading: str) -> Sequence[FailureSummary]:
         if reading == "id":
             return Filter(ids=(self.search,)).select(rows)
         if reading == "error":

@@ -12,11 +12,11 @@ import time
 from collections.abc import Iterator, Sequence
 
 from qwp.admin import failures
-from qwp.admin.failures import Failure
+from qwp.admin.failures import FailureSummary
 from qwp.dashboard.failed.listing import Listing
 from qwp.errors import RedisError
 from qwp.store import Store
-from qwp.store.failed import Kind
+from qwp.store.failed import FailedKind
 from qwp.store.pages import Entry, Pages
 
 LIMIT = 250_000  # the newest entries of a list
@@ -34,9 +34,9 @@ class _CachedListing:
 class FailureIndex:
     def __init__(self, store: Store, limit: int = LIMIT) -> None:
         self._store, self._limit = store, limit
-        self._cache: dict[tuple[str, Kind], _CachedListing] = {}
+        self._cache: dict[tuple[str, FailedKind], _CachedListing] = {}
 
-    def current(self, queue: str, kind: Kind) -> Listing:
+    def current(self, queue: str, kind: FailedKind) -> Listing:
         cached = self._cache.setdefault((queue, kind), _CachedListing())
         with cached.lock:
             cached.used_at = time.monotonic()
@@ -48,7 +48,7 @@ class FailureIndex:
             )
             return cached.listing
 
-    def fetch(self, queue: str, kind: Kind, keys: Sequence[str]) -> Iterator[Entry]:
+    def fetch(self, queue: str, kind: FailedKind, keys: Sequence[str]) -> Iterator[Entry]:
         """Those of these entries that are still there, whole and oldest first.
 
         The caller may remove each as it comes. Then a key that is given twice finds two copies.
@@ -74,7 +74,7 @@ class FailureIndex:
             if entry:
                 yield entry
 
-    def preload(self, queue: str, kind: Kind) -> None:
+    def preload(self, queue: str, kind: FailedKind) -> None:
         """Begin the slow first reading of a list that is likely to be asked for."""
 
         def read() -> None:
@@ -103,28 +103,28 @@ def _catch_up(old: Listing, length: int, pages: Pages, limit: int) -> Listing:
     # Entries may be removed while we read, which shifts the rest. Reading from the newest end, we
     # may then see an entry twice, but never miss one.
     first_kept, end = max(length - limit, 0), length
-    parts: list[Sequence[Failure]] = []
+    parts: list[Sequence[FailureSummary]] = []
     while entries := pages.read(first_kept, end, backwards=True):
         start = entries[-1].position
         page = [_summary(old, entry.data) for entry in reversed(entries)]
         kept = _unchanged_before(old, page, start, start - first_kept, pages)
         parts += page, kept
         end = start - len(kept)
-    rows: list[Failure] = []
+    rows: list[FailureSummary] = []
     for part in reversed(parts):
         rows += part
     unchanged = (rows, first_kept) == (old.rows, old.skipped)
     return old if unchanged else Listing(rows, first_kept, old)
 
 
-def _summary(old: Listing, data: bytes) -> Failure:
+def _summary(old: Listing, data: bytes) -> FailureSummary:
     row_number = old.row_numbers.get(failures.key_of(data)) if old.rows else None
     return failures.read(data) if row_number is None else old.rows[row_number]
 
 
 def _unchanged_before(
-    old: Listing, page: Sequence[Failure], position: int, length: int, pages: Pages
-) -> Sequence[Failure]:
+    old: Listing, page: Sequence[FailureSummary], position: int, length: int, pages: Pages
+) -> Sequence[FailureSummary]:
     """Up to `length` old rows just before `page` (now at `position`) that remain."""
     key, step = page[0].key, len(page)
     if key not in old.row_numbers or key in old.repeated:

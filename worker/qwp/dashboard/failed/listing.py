@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qwp.admin.failures import Failure
+from qwp.admin.failures import FailureSummary
 
 _PUSHED_OUT_KEPT = 50_000
 
@@ -13,7 +13,7 @@ _PUSHED_OUT_KEPT = 50_000
 class _PushedOut(NamedTuple):
     """A row that newer ones have pushed past the index's limit."""
 
-    row: Failure
+    row: FailureSummary
     listed_in: range  # generations
 
 
@@ -25,7 +25,10 @@ class Listing:
     """
 
     def __init__(
-        self, rows: Sequence[Failure] = (), skipped: int = 0, previous: "Listing | None" = None
+        self,
+        rows: Sequence[FailureSummary] = (),
+        skipped: int = 0,
+        previous: "Listing | None" = None,
     ) -> None:
         self.rows = rows
         self.skipped = skipped  # older entries, past the limit
@@ -46,7 +49,7 @@ class Listing:
     def version(self) -> str:
         return f"{self._series}.{self._generation}"
 
-    def rows_listed_in(self, version: str) -> list[Failure] | None:
+    def rows_listed_in(self, version: str) -> list[FailureSummary] | None:
         """That version's rows, less those known to have left. None for an unknown version."""
         series, _, number = version.partition(".")
         if series != self._series or not number.isdecimal() or len(number) > 20:

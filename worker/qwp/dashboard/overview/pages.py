@@ -12,7 +12,7 @@ from qwp.admin import activity, failures, records
 from qwp.admin.display import clip
 from qwp.admin.schedules import set_ticks_apart
 from qwp.dashboard.overview import controls, queue_table, tenant_table, throughput
-from qwp.dashboard.overview.queue_table import Order, QueueRow, RecentTrouble
+from qwp.dashboard.overview.queue_table import Order, QueueRow, RecentSeverities
 from qwp.dashboard.overview.view_options import link_keeping_options
 from qwp.dashboard.site import current_site
 from qwp.protocol import Snapshot
@@ -27,8 +27,8 @@ _RATE_SECONDS = 10
 
 
 @blueprint.record_once
-def _remember_trouble(state: BlueprintSetupState) -> None:
-    state.app.extensions["qwp.trouble"] = RecentTrouble()
+def _remember_severities(state: BlueprintSetupState) -> None:
+    state.app.extensions["qwp.severities"] = RecentSeverities()
 
 
 def _rate(snapshot: Snapshot, queue: str | None) -> throughput.Rate | None:
@@ -55,13 +55,13 @@ def overview() -> str:
     if failed:
         current_site().index.preload(worst, "failed")
     rows = [QueueRow.of(name, snapshot, _rate(snapshot, name)) for name in snapshot.queues]
-    trouble = flask.current_app.extensions["qwp.trouble"].update(rows, snapshot.now)
+    severity = flask.current_app.extensions["qwp.severities"].update(rows, snapshot.now)
     order = Order.parse(request.args.get("sort", ""))
     name_filter = request.args.get("filter", "").strip()
     return render_template(
         "overview.html",
         snapshot=snapshot,
-        rows=queue_table.arrange(rows, name_filter, order, trouble),
+        rows=queue_table.arrange(rows, name_filter, order, severity),
         order=order,
         name_filter=name_filter,
         queue_table=queue_table,

@@ -13,7 +13,7 @@ from qwp.protocol import QueueView, Snapshot
 
 LONG_WAIT = 60  # seconds
 BACKLOG = 1000  # pending jobs
-_TROUBLE_LINGERS = 60  # seconds
+_SEVERITY_LINGERS = 60  # seconds
 
 
 class QueueRow(NamedTuple):
@@ -40,8 +40,8 @@ class QueueRow(NamedTuple):
         return activity.queue_notes(self.view, self.workers, self.unavailable, self.stranded)
 
 
-class Trouble(IntEnum):
-    """A pause is none in itself, so that Pause does not move the row that it was pressed in."""
+class Severity(IntEnum):
+    """How bad a queue's state is. A pause counts for nothing, so Pause does not move its row."""
 
     NONE = 0
     HAS_FAILED_JOBS = 1
@@ -52,35 +52,35 @@ class Trouble(IntEnum):
     BROKEN = 6
 
 
-def trouble_of(row: QueueRow) -> Trouble:
+def severity_of(row: QueueRow) -> Severity:
     view, no_worker = row.view, activity.lacks_worker(row.view, row.workers)
     waited_long = no_worker if row.wait is None else row.wait >= LONG_WAIT
     overdue = activity.is_overdue(view) or activity.overdue_tick(view)
     signs = {
-        Trouble.BROKEN: view.error,
-        Trouble.STUCK: waited_long or view.orphaned or row.stranded or overdue,
-        Trouble.BACKLOG: view.pending >= BACKLOG,
-        Trouble.FAILING: row.rate and row.rate.failed,
-        Trouble.NO_WORKER: no_worker,
-        Trouble.HAS_FAILED_JOBS: view.failed or view.exhausted,
+        Severity.BROKEN: view.error,
+        Severity.STUCK: waited_long or view.orphaned or row.stranded or overdue,
+        Severity.BACKLOG: view.pending >= BACKLOG,
+        Severity.FAILING: row.rate and row.rate.failed,
+        Severity.NO_WORKER: no_worker,
+        Severity.HAS_FAILED_JOBS: view.failed or view.exhausted,
     }
-    return max((trouble for trouble, seen in signs.items() if seen), default=Trouble.NONE)
+    return max((severity for severity, seen in signs.items() if seen), default=Severity.NONE)
 
 
-class RecentTrouble:
-    """Each queue's worst trouble of the last minute. Safe to share between threads.
+class RecentSeverities:
+    """Each queue's worst severity of the last minute. Safe to share between threads.
 
     A queue that hovers around a threshold would otherwise change places at every refresh.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._seen_at: dict[tuple[str, Trouble], float] = {}
+        self._seen_at: dict[tuple[str, Severity], float] = {}
 
-    def update(self, rows: Iterable[QueueRow], now: float) -> dict[str, Trouble]:
+    def update(self, rows: Iterable[QueueRow], now: float) -> dict[str, Severity]:
         with self._lock:
-            seen = self._seen_at | {(row.name, trouble_of(row)): now for row in rows}
-            self._seen_at = {key: at for key, at in seen.items() if now - at < _TROUBLE_LINGERS}
+            seen = self._seen_at | {(row.name, severity_of(row)): now for row in rows}
+            self._seen_at = {key: at for key, at in seen.items() if now - at < _SEVERITY_LINGERS}
             return dict(sorted(self._seen_at))  # of a queue's pairs, the last is the worst
 
 
@@ -125,13 +125,13 @@ class Order(NamedTuple):
 
 
 def arrange(
-    rows: Iterable[QueueRow], name_filter: str, order: Order, trouble: Mapping[str, Trouble]
+    rows: Iterable[QueueRow], name_filter: str, order: Order, severity: Mapping[str, Severity]
 ) -> list[QueueRow]:
     """The rows whose name contains `name_filter`. Ties go by name, and unknown figures last."""
     matching = [row for row in rows if name_filter.casefold() in row.name.casefold()]
     by_name = sorted(matching, key=lambda row: (row.name.casefold(), row.name))
     if not order.column:
-        return sorted(by_name, key=lambda row: -trouble[row.name])
+        return sorted(by_name, key=lambda row: -severity[row.name])
     if order.column == "queue":
         return by_name if order.ascending else by_name[::-1]
 

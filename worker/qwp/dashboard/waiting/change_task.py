@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from qwp.admin.chosen import Chosen
 from qwp.admin.display import clip, counted
-from qwp.admin.outcome import Outcome
+from qwp.admin.outcome import ActionOutcome
 from qwp.admin.waiting import Selection
 from qwp.dashboard.notices import Tone
 from qwp.dashboard.waiting.tasks import BULK_CHANGES, HUGE, HUGE_CHANGES, SINGLE_CHANGES, Task
-from qwp.store.waiting import Action
+from qwp.store.waiting import WaitingAction
 
 log = logging.getLogger("qwp")
 
@@ -29,14 +29,16 @@ class ChangeTask(Task):
     """Takes `selection.limit` jobs at most, and only from `chosen`."""
 
     def __init__(
-        self, selection: Selection, action: Action, chosen: Chosen, origin: Origin
+        self, selection: Selection, action: WaitingAction, chosen: Chosen, origin: Origin
     ) -> None:
         super().__init__()
         many = HUGE_CHANGES if len(chosen) > HUGE else BULK_CHANGES
         self.lane = SINGLE_CHANGES if origin.job else many
         self.queue, self.kind, self.action = selection.queue, selection.kind, action
         self.origin = origin
-        self.outcome = Outcome(action, clip(self.queue, 120), f"{self.kind} job", selection.limit)
+        self.outcome = ActionOutcome(
+            action, clip(self.queue, 120), f"{self.kind} job", selection.limit
+        )
         self._selection, self._chosen = selection, chosen
         self._paused = False
         self._report_lock = threading.Lock()

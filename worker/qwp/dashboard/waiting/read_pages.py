@@ -13,7 +13,7 @@ from werkzeug import Response
 from qwp.dashboard.access import guard
 from qwp.dashboard.notices import redirect_after_change
 from qwp.dashboard.site import current_site
-from qwp.dashboard.waiting.sightings import ListingTask
+from qwp.dashboard.waiting.listing_task import ListingTask
 from qwp.dashboard.waiting.tasks import BusyError
 
 blueprint = flask.Blueprint("reads", __name__)

@@ -9,7 +9,7 @@ from qwp.admin import failures, records, search
 from qwp.admin.display import clip
 from qwp.admin.search import Found, Match, Search
 from qwp.dashboard.site import link
-from qwp.dashboard.waiting.sightings import LISTED, ListingTask, Sighting
+from qwp.dashboard.waiting.listing_task import LISTED, ListedJob, ListingTask
 from qwp.store import Store
 from qwp.store.pages import Kind
 
@@ -33,7 +33,7 @@ class Matches(NamedTuple):
     """The jobs that match in one way."""
 
     counts: Counter[tuple[str, Kind]]  # by queue and list
-    listed: list[Sighting]  # the first
+    listed: list[ListedJob]  # the first
     fields: dict[str, str]  # of the job, if there is just one and it was found by its id
 
 
@@ -84,15 +84,13 @@ class SearchTask(ListingTask):
         fields = _fields(found[0].entry.data) if whole and len(listed) == 1 else {}
         return Matches(counts, listed, fields)
 
-    def _locate(self, found: list[Found]) -> list[Sighting]:
+    def _locate(self, found: list[Found]) -> list[ListedJob]:
         snapshot, located = self._store.snapshot([found[0].queue]), []
-        for each, where in zip(
-            found, search.whereabouts(self._store, snapshot, found), strict=True
-        ):
-            sighting = self._sight(each.queue, each.kind, each.entry)
-            sighting.state, sighting.where = where.state, search.describe(each, where, snapshot)
-            sighting.record = where.record
-            located.append(sighting)
+        for each, where in zip(found, search.locate(self._store, snapshot, found), strict=True):
+            listed_job = self._list_job(each.queue, each.kind, each.entry)
+            listed_job.state, listed_job.where = where.state, search.describe(each, where, snapshot)
+            listed_job.record = where.record
+            located.append(listed_job)
         return located
 
 

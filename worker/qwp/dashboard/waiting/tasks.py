@@ -12,7 +12,7 @@ from qwp.errors import RedisError
 
 log = logging.getLogger("qwp")
 
-State = Literal["running", "finished", "stopped", "unwatched", "exiting", "failed"]
+TaskState = Literal["running", "finished", "stopped", "unwatched", "exiting", "failed"]
 
 _MOST_JOBS_KEPT = 5_000_000  # by ended tasks, at 8 bytes each
 _FORGET_AFTER = 3600.0  # seconds unwatched, for a read
@@ -40,10 +40,10 @@ class BusyError(Exception):
     """As many tasks are running as a lane allows."""
 
 
-class Status(NamedTuple):
+class TaskStatus(NamedTuple):
     """Take it before reading a task's results: if the task had ended by then, they are final."""
 
-    state: State
+    state: TaskState
     stopping: bool
     read: int
     total: int
@@ -61,8 +61,8 @@ class Task:
         self.started_at = time.time()
         self.ended_at: float | None = None
         self.read = self.total = 0  # its progress, in entries
-        self._state: State = "running"
-        self._stop_as: State | None = None
+        self._state: TaskState = "running"
+        self._stop_as: TaskState | None = None
         self._error = ""
         self._watched_at = time.monotonic()
         self._ended = threading.Event()
@@ -79,8 +79,8 @@ class Task:
     def jobs_kept(self) -> int:
         return 0
 
-    def status(self) -> Status:
-        return Status(self._state, self.stopping, self.read, self.total, self._error)
+    def status(self) -> TaskStatus:
+        return TaskStatus(self._state, self.stopping, self.read, self.total, self._error)
 
     def watch(self) -> None:
         self._watched_at = time.monotonic()
@@ -88,7 +88,7 @@ class Task:
     def unwatched_for(self) -> float:
         return time.monotonic() - self._watched_at
 
-    def stop(self, state: State = "stopped") -> None:
+    def stop(self, state: TaskState = "stopped") -> None:
         """It stops once the call to Redis that is under way has been answered."""
         self._stop_as = self._stop_as or state
 
@@ -115,7 +115,7 @@ class Task:
         """Do the work, and yield wherever it may be stopped."""
         raise NotImplementedError
 
-    def _take_steps(self) -> State:
+    def _take_steps(self) -> TaskState:
         patience = self.lane.unwatched_seconds
         with contextlib.closing(self._steps()) as steps:
             for _ in steps:

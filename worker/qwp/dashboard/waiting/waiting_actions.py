@@ -16,10 +16,10 @@ from qwp.dashboard.return_links import referring_page
 from qwp.dashboard.site import current_site, link
 from qwp.dashboard.waiting.change_task import ChangeTask, Origin
 from qwp.dashboard.waiting.count_task import CountTask
+from qwp.dashboard.waiting.listing_task import ListingTask
 from qwp.dashboard.waiting.read_pages import AGAIN, PATIENCE
-from qwp.dashboard.waiting.sightings import ListingTask
 from qwp.dashboard.waiting.tasks import BusyError
-from qwp.store.waiting import Action
+from qwp.store.waiting import WaitingAction
 
 blueprint = flask.Blueprint("waiting_actions", __name__)
 
@@ -31,7 +31,7 @@ class _RefusedError(Exception):
 
 
 @blueprint.post("/<any(delete, run):action>-waiting")
-def change(action: Action) -> Response:
+def change(action: WaitingAction) -> Response:
     """Act on one `row` of a task's page, or without it on every job that the task counted."""
     read = current_site().tasks.get(request.args["task"], ListingTask)
     try:
@@ -53,21 +53,21 @@ def change(action: Action) -> Response:
     return redirect_after_change(message, back, tone, **task.result_fields())
 
 
-def _start_one(read: ListingTask, action: Action) -> ChangeTask:
+def _start_one(read: ListingTask, action: WaitingAction) -> ChangeTask:
     row = request.args.get("row", -1, type=int)
-    job = read.sightings[row] if 0 <= row < len(read.sightings) else None
+    job = read.listed_jobs[row] if 0 <= row < len(read.listed_jobs) else None
     if not job or (job.kind != "pending" and job.kind != "delayed"):
         raise _RefusedError("That page listed no such waiting job.")
     if not job.can_change or (isinstance(read, CountTask) and read.change):
         raise _RefusedError("An action on that job had already been started.")
-    name = f"{clip(job.summary.job, 80) or 'unreadable'} {job.called}"
+    name = f"{clip(job.summary.job, 80) or 'unreadable'} {job.short_id}"
     selection = Selection(current_site().store, job.queue, job.kind, Filter(), limit=1)
     origin = Origin(request.remote_addr, read.link(AGAIN), job=name)
     job.change = _start(selection, action, job.chosen, origin)
     return job.change
 
 
-def _start_all(read: ListingTask, action: Action) -> ChangeTask:
+def _start_all(read: ListingTask, action: WaitingAction) -> ChangeTask:
     if not isinstance(read, CountTask) or read.running:
         raise _RefusedError("Those jobs have not been counted yet.")
     if read.change:
@@ -81,7 +81,9 @@ def _start_all(read: ListingTask, action: Action) -> ChangeTask:
     return read.change
 
 
-def _start(selection: Selection, action: Action, chosen: Chosen, origin: Origin) -> ChangeTask:
+def _start(
+    selection: Selection, action: WaitingAction, chosen: Chosen, origin: Origin
+) -> ChangeTask:
     if action == "run" and selection.kind != "delayed":
         raise _RefusedError("Only a delayed job can be run early.")
     task = ChangeTask(selection, action, chosen, origin)

@@ -37,7 +37,7 @@ def listing() -> str | Response:
     if status.state not in ("running", "failed"):
         with contextlib.suppress(RedisError):
             view = site.store.snapshot([query.queue]).queues[query.queue]
-            listed = ((each.queue, each.summary.id) for each in task.sightings)
+            listed = ((each.queue, each.summary.id) for each in task.listed_jobs)
             followed = records.of_open_jobs(site.store, {query.queue: view}, listed)
     return render_template(
         "waiting.html",

@@ -10,7 +10,7 @@ from qwp.admin.failures import Filter
 from qwp.admin.pasted import unwrapped
 from qwp.admin.waiting import GROUP_NAME_LENGTH
 from qwp.dashboard.site import link
-from qwp.store.waiting import Kind
+from qwp.store.waiting import WaitingKind
 
 _FILTERS = {
     "job": "name is",
@@ -24,7 +24,7 @@ class WaitingQuery(NamedTuple):
     """The list and the filter. Its fields are the URL's parameters."""
 
     queue: str
-    kind: Kind
+    kind: WaitingKind
     job: str = ""
     system_id: str = ""
     error: str = ""

@@ -11,7 +11,7 @@ MAX_EXTRA_DRAINING = 4
 MAX_ISOLATED = 4
 
 Role = Literal["taking", "draining", "isolated", "exclusive"]
-Step = Literal["start", "isolate", "drain one", "drain all"]
+NextStep = Literal["start", "isolate", "drain one", "drain all"]
 
 
 class Occupancy(NamedTuple):
@@ -69,7 +69,7 @@ def _slots_wanted(executor: Occupancy, demand: Demand) -> int:
 
 def next_step(
     executors: Sequence[Occupancy], demand: Demand, has_memory: Callable[[], bool]
-) -> Step | None:
+) -> NextStep | None:
     """`has_memory` says whether the container has room for one more executor."""
     roles = [each.role for each in executors]
     taking, draining = roles.count("taking"), roles.count("draining")

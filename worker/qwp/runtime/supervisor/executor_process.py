@@ -15,8 +15,8 @@ from qwp.runtime.failures import after_hook
 from qwp.runtime.ipc import slots
 from qwp.runtime.ipc.messages import ExecutorConfig, Failure, Report, read_reports, send
 from qwp.runtime.supervisor.capacity import Occupancy, Role
+from qwp.runtime.supervisor.health import HealthFinding, Vitals, examine
 from qwp.runtime.supervisor.oom_kills import OomKills
-from qwp.runtime.supervisor.progress import Finding, Vitals, examine
 from qwp.runtime.supervisor.recovery import Ending
 from qwp.store.exchange import Held
 from qwp.telemetry.app_metrics.receiver import Channel
@@ -56,7 +56,7 @@ class ExecutorProcess:
         self.drain_reason = "it only runs hooks" if only_hooks else ""  # why it takes no more jobs
         self.exit_reason = ""
         self.killed = False
-        self.killed_for: Finding | None = None  # None if its jobs were not to blame
+        self.killed_for: HealthFinding | None = None  # None if its jobs were not to blame
         self.out_of_memory = False  # the kernel killed it for that
         self.started_at, self.ended_at = time.monotonic(), 0.0
         self.settled = threading.Event()  # it has ended, and its jobs have been dealt with
@@ -144,17 +144,17 @@ class ExecutorProcess:
             self._draining_since = time.monotonic()
             os.close(self._config_pipe)
 
-    def kill(self, cause: Finding | None = None) -> None:
+    def kill(self, cause: HealthFinding | None = None) -> None:
         if not self.ended_at and not self.killed:
             self.killed, self.killed_for = True, cause
             self.drain("it was killed")
             self._kill_group()
 
-    def examine(self, now: float, shutting_down: bool, log_is_slow: bool) -> Finding | None:
+    def examine(self, now: float, shutting_down: bool, log_is_slow: bool) -> HealthFinding | None:
         if not self.ready or self.exit_reason:
             since = self._exiting_since or self._draining_since
             late = since is not None and now - since > self._exit_timeout
-            return Finding("it is slow to exit", kill=True) if late else None
+            return HealthFinding("it is slow to exit", kill=True) if late else None
         shared = self.slots.shared
         vitals = Vitals(
             self.slots.running(),

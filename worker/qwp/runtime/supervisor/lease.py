@@ -8,7 +8,7 @@ from qwp.protocol import PROTOCOL_VERSION, HeartbeatReply, WorkerInfo, WorkerSta
 from qwp.runtime.ipc.messages import Report
 from qwp.runtime.supervisor.executor_process import ExecutorProcess
 from qwp.runtime.supervisor.failure_relay import FailureRelay
-from qwp.runtime.supervisor.reclaim import Reclaim
+from qwp.runtime.supervisor.recoverer import Recoverer
 from qwp.runtime.supervisor.usage import UsageMeter
 from qwp.store import Store
 
@@ -48,7 +48,7 @@ class Lease:
                 "auto_retry_failed": settings.auto_retry_failed,
             },
         )
-        self.reclaim = Reclaim(settings, store, self._worker, on_report, meter, relay)
+        self.recoverer = Recoverer(settings, store, self._worker, on_report, meter, relay)
         self.last_reply: HeartbeatReply | None = None
         self._renewed_at = time.monotonic()
         self._recover_from = 0.0
@@ -83,15 +83,15 @@ class Lease:
             for executor in executors:  # others drop them from the line while our lease has lapsed
                 executor.recall()
             # The silence may have been a failover, which can bring back an executor that has ended.
-            self.reclaim.search_own_jobs_soon()
+            self.recoverer.search_own_jobs_soon()
         if beat.suspects != (self.last_reply.suspects if self.last_reply else 0):
-            self.reclaim.suspects_changed = True
+            self.recoverer.suspects_changed = True
         self.last_reply, self._renewed_at = beat, now
 
         working = state in (WorkerState.STARTING, WorkerState.WORKING)
         redis_now = beat.now_ms / 1000
-        more = beat.keeper and self.reclaim.orphans(
+        more = beat.keeper and self.recoverer.recover_orphans(
             beat.lapsed, now < self._recover_from, redis_now
         )
-        more |= self.reclaim.own_jobs(executors, working, redis_now)
+        more |= self.recoverer.recover_own_jobs(executors, working, redis_now)
         return 0.0 if more else min(1.0, lease / 5)

@@ -120,7 +120,7 @@ class Supervisor:
         executors, ticked_at, examine_from = self._executors, time.monotonic(), 0.0
         while executors.all or not self._stop_reason:
             self._output.check(ticked_at)
-            suspects = self._lease.reclaim.suspects if self._state != WorkerState.STANDBY else []
+            suspects = self._lease.recoverer.suspects if self._state != WorkerState.STANDBY else []
             if executors.adjust(ticked_at, suspects, may_start=not self._stop_reason):
                 self._lease_task.run_now()  # a heartbeat lets the new ones reserve
             with contextlib.suppress(Empty):

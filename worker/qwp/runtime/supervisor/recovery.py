@@ -9,7 +9,7 @@ from qwp.job import Job, decode
 from qwp.runtime import results
 from qwp.runtime.ipc.slots import BusySlot
 from qwp.runtime.results import JobResult
-from qwp.runtime.supervisor.progress import Finding
+from qwp.runtime.supervisor.health import HealthFinding
 from qwp.store.exchange import Held
 
 Decide = Callable[[Held, Job], JobResult]
@@ -24,7 +24,7 @@ class Ending(NamedTuple):
     isolated: bool  # it was started for one job
     concurrency: int
     crash: str = ""  # what happened to the process, unless we killed it or it exited in order
-    killed_for: Finding | None = None
+    killed_for: HealthFinding | None = None
 
 
 def after_executor_ended(ending: Ending, held: Held, job: Job, now: float) -> JobResult:

@@ -10,7 +10,7 @@ from qwp.store import Store
 from qwp.store.rotation import FEW_QUEUES
 
 _STEP_SECONDS, _SHORTEST_STEP = 0.25, 0.02
-_QUEUES_A_CALL = 100
+_QUEUES_PER_CALL = 100
 
 
 class Sorter:
@@ -33,7 +33,7 @@ class Sorter:
         """Returns the seconds until it is due again."""
         pause = _STEP_SECONDS
         while queues:
-            reply = self._store.tenants.keep_up(queues[:_QUEUES_A_CALL])
+            reply = self._store.tenants.keep_up(queues[:_QUEUES_PER_CALL])
             warn_about_queues(reply.problems)
             if reply.wait is not None:
                 pause = min(pause, max(reply.wait / 1000, _SHORTEST_STEP))
@@ -43,8 +43,8 @@ class Sorter:
     def _sort(self, queues: list[str], until: float) -> None:
         """Look at every queue once. Those with a flood then take turns, while there is time."""
         flooded: deque[str] = deque()
-        for start in range(0, len(queues), _QUEUES_A_CALL):
-            flooded += self._sort_batch(queues[start : start + _QUEUES_A_CALL])
+        for start in range(0, len(queues), _QUEUES_PER_CALL):
+            flooded += self._sort_batch(queues[start : start + _QUEUES_PER_CALL])
         while flooded and self._is_on_duty():
             flooded += self._sort_batch([flooded.popleft()])
             if time.monotonic() >= until:

@@ -20,7 +20,7 @@ _PROMOTE_EVERY_MS = 500
 _NEW_QUEUES_EVERY = 10.0  # a queue that has just been discovered is due its first requeue cycle
 _NOT_KEEPER_PAUSE = 1.0
 _TRY_TARGET_EVERY = 10.0
-_QUEUES_A_CALL = 250
+_QUEUES_PER_CALL = 250
 # A sweep of every queue takes this long at most. With a change of keeper, a job that nobody has
 # told us of still starts within 10 s.
 _SWEEP_SECONDS, _SWEEP_STEP = 4.0, 0.5
@@ -78,8 +78,8 @@ class Upkeep:
             self._audit([target])
 
     def _promote_in_batches(self, queues: list[str]) -> None:
-        for start in range(0, len(queues), _QUEUES_A_CALL):
-            self._promote(queues[start : start + _QUEUES_A_CALL])
+        for start in range(0, len(queues), _QUEUES_PER_CALL):
+            self._promote(queues[start : start + _QUEUES_PER_CALL])
 
     def _promote(self, queues: Sequence[str]) -> Promotion:
         promotion, now = self._store.queues.promote(queues, _PROMOTE_EVERY_MS), time.monotonic()
@@ -102,11 +102,11 @@ class Upkeep:
             return _SWEEP_STEP
         if not self._unswept:
             queues = list(self._settings.queues) or self._store.queues.known()
-            pause = min(_SWEEP_SECONDS * _QUEUES_A_CALL / max(len(queues), 1), _SWEEP_STEP)
+            pause = min(_SWEEP_SECONDS * _QUEUES_PER_CALL / max(len(queues), 1), _SWEEP_STEP)
             self._unswept, self._sweep_pause = queues, pause if self._has_swept else 0.0
             self._has_swept = True
-        self._store.queues.sweep(self._unswept[:_QUEUES_A_CALL], _SWEEP_HORIZON)
-        del self._unswept[:_QUEUES_A_CALL]
+        self._store.queues.sweep(self._unswept[:_QUEUES_PER_CALL], _SWEEP_HORIZON)
+        del self._unswept[:_QUEUES_PER_CALL]
         return self._sweep_pause
 
     def discover(self) -> float:
@@ -146,7 +146,9 @@ class Upkeep:
             exhausted += 1
             return Move("exhaust")
 
-        batches = self._store.failed.sweep(queue, "failed", choose, settings.failed_retry_limit)
+        batches = self._store.failed.walk_and_move(
+            queue, "failed", choose, settings.failed_retry_limit
+        )
         if moved := sum(moved for _, moved in batches):
             fields = {"queue": queue, "requeued": max(moved - exhausted, 0), "exhausted": exhausted}
             log.log(

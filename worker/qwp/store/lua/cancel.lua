@@ -13,7 +13,7 @@ local count_members = import('batches')
 local UNDER_WAY, record_time, read_record, wake_waiters = import('records')
 local request = import('request')
 
-local MEMBERS_A_CALL = 250
+local MEMBERS_PER_CALL = 250
 
 local function cancel_job(record)
   if record.state == 'running' then
@@ -29,7 +29,7 @@ local function cancel_job(record)
 end
 
 local function cancel_members(batch, pushed)
-  local answer, stop = batch.cancel or 'waiting', math.min(request.first + MEMBERS_A_CALL, pushed)
+  local answer, stop = batch.cancel or 'waiting', math.min(request.first + MEMBERS_PER_CALL, pushed)
   redis.call('HSET', record_key(batch.id), 'cancel', answer)
   for number = request.first, stop - 1 do
     local member = read_record(batch.id .. '-' .. number)

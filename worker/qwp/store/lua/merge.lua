@@ -17,7 +17,7 @@ local PREPEND = import('lists')
 local mark_active = import('queues')
 local once = import('receipts')
 local request = import('request')
-local EMPTIED, tenant_list, record_in, forget_if_idle, note_removal = import('tenant_lists')
+local EMPTIED, tenant_list, timestamp_in, forget_if_idle, note_removal = import('tenant_lists')
 local free_leaked_slots = import('tenant_slots')
 
 local TENANT_COST = 4 -- going on to another tenant takes about as long as moving so many jobs
@@ -36,8 +36,10 @@ local function merge(tenant)
     if not job then break end
     redis.call(PREPEND, pending_key(queue), job)
     redis.call('LTRIM', list, '0', '-3')
-    local record = record_in(note)
-    if record then redis.pcall('HSET', runnable_since_key(queue), fingerprint(job), record) end
+    local timestamp = timestamp_in(note)
+    if timestamp then
+      redis.pcall('HSET', runnable_since_key(queue), fingerprint(job), timestamp)
+    end
     jobs[#jobs + 1], jobs_left, bytes_left = job, jobs_left - 1, bytes_left - #job
   end
   note_removal(queue, tenant, jobs)

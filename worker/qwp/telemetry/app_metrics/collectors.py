@@ -16,10 +16,10 @@ from qwp.telemetry.app_metrics.messages import (
 )
 from qwp.telemetry.app_metrics.readings import family_of, increases, labels_of
 
-Counts = dict[tuple[str, Labels], list[float]]  # by a metric's name and labels
+LastValues = dict[tuple[str, Labels], list[float]]  # by a metric's name and labels
 
 
-def read(collector: Any, multiprocess_mode: str, counts: Counts) -> list[Reading]:
+def read(collector: Any, multiprocess_mode: str, counts: LastValues) -> list[Reading]:
     """Of cumulative types, the increases over `counts`, which it updates unless it raises."""
     found = {
         (reading.family.name, reading.labels): reading

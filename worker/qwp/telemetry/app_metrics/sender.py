@@ -28,7 +28,7 @@ class Sender:
         # Held from reading an instrument until that is sent, and never over the application's code.
         self._sending = threading.Lock()
         self._collecting = threading.Lock()
-        self._counts: dict[Any, collectors.Counts] = defaultdict(dict)
+        self._counts: dict[Any, collectors.LastValues] = defaultdict(dict)
         self._broken: set[type] = set()
 
     def start(self) -> None:

@@ -56,19 +56,21 @@ local function candidates(length, since_at)
   return positions
 end
 
--- Guarantee: It parses the job only if its record leaves something open, and never a huge one.
+-- Guarantee: It parses the job only if its timestamp leaves something open, and never a huge one.
 -- Inputs:
 --   job: its bytes
---   record: its value in the runnable_since hash, or false
+--   timestamp: its value in the runnable_since hash, or false
 -- Result: a qwp.store.oldest_wait.FrontJob
-local function describe(job, record)
-  local put_back = record and was_put_back(record)
-  local found = {since = tonumber(record), put_back = put_back}
+local function describe(job, timestamp)
+  local put_back = timestamp and was_put_back(timestamp)
+  local found = {since = tonumber(timestamp), put_back = put_back}
   if #job > MAX_PARSED then return found end
-  if record and not put_back and not string.find(job, '"recoveries"', 1, true) then return found end
+  if timestamp and not put_back and not string.find(job, '"recoveries"', 1, true) then
+    return found
+  end
   local readable, fields = pcall(cjson.decode, job)
   if not readable or type(fields) ~= 'table' then return found end
-  -- The first release does not mark the record, but it does mark a job whose worker died.
+  -- The first release does not mark the timestamp, but it does mark a job whose worker died.
   found.put_back = put_back or fields.recoveries == 1
   found.retried = (tonumber(fields.attempts) or 0) > 0
     or (tonumber(fields.failed_requeues) or 0) > 0
@@ -85,21 +87,21 @@ end
 --   length: of its `pending`, at least 1
 -- Result: a list of qwp.store.oldest_wait.FrontJob, or nil if it gave up; and the cost, in bytes
 local function read_front(queue, length)
-  local jobs, records, cost, gave_up = {}, {}, 0, false
+  local jobs, timestamps, cost, gave_up = {}, {}, 0, false
   local function since_at(position)
     if not jobs[position] then
       gave_up = cost >= BYTE_BUDGET
       if gave_up then return nil end
       local job = redis.call('LINDEX', pending_key(queue), from_oldest(position))
       jobs[position], cost = job, cost + #job + READ_COST
-      records[position] = redis.call('HGET', runnable_since_key(queue), fingerprint(job))
+      timestamps[position] = redis.call('HGET', runnable_since_key(queue), fingerprint(job))
     end
-    return tonumber(records[position])
+    return tonumber(timestamps[position])
   end
   local front = candidates(length, since_at)
   if gave_up then return nil, cost end
   for index, position in ipairs(front) do
-    front[index] = describe(jobs[position], records[position])
+    front[index] = describe(jobs[position], timestamps[position])
   end
   return front, cost
 end

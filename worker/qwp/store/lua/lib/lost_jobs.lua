@@ -6,7 +6,7 @@ local now = import('clock')
 local end_records = import('record_endings')
 local close_records = import('records')
 
-local GIVEN_UP_A_CALL = 250
+local GIVEN_UP_PER_CALL = 250
 local LOST = 'it has left the queue, and whatever took it does not report how jobs end'
 
 -- Guarantee: The members that were never pushed count as failed, and no more can be pushed.
@@ -30,8 +30,8 @@ end
 --   before: only those that were due by this Unix ms, or '+inf'
 -- Result: whether another call may give up more
 local function give_up(queue, before)
-  local flat = redis.call(
-    'ZRANGE', open_key(queue), '-inf', before, 'BYSCORE', 'LIMIT', 0, GIVEN_UP_A_CALL, 'WITHSCORES')
+  local flat = redis.call('ZRANGE', open_key(queue), '-inf', before, 'BYSCORE',
+    'LIMIT', 0, GIVEN_UP_PER_CALL, 'WITHSCORES')
   local lost, any_batch = {}, false
   for index = 1, #flat, 2 do
     local id = flat[index]
@@ -44,7 +44,7 @@ local function give_up(queue, before)
     end
   end
   end_records(queue, 'unknown', lost)
-  return #flat == 2 * GIVEN_UP_A_CALL and (#lost > 0 or any_batch)
+  return #flat == 2 * GIVEN_UP_PER_CALL and (#lost > 0 or any_batch)
 end
 
 -- Guarantee: It only reads.

@@ -15,11 +15,11 @@ local estimates = {} -- created_at -> its note. Most jobs of a batch share a few
 -- Inputs:
 --   job: its bytes
 --   fields: the same, decoded
---   record: its value in the runnable_since hash, or false
+--   timestamp: its value in the runnable_since hash, or false
 -- Result: its note, as lib/tenant_lists.lua describes it
-local function make_note(job, fields, record)
-  if record and string.find(record, '^%+?%d+$') then
-    return string.sub(record, 1, 1) == PUT_BACK and record or RECORDED .. record
+local function make_note(job, fields, timestamp)
+  if timestamp and string.find(timestamp, '^%+?%d+$') then
+    return string.sub(timestamp, 1, 1) == PUT_BACK and timestamp or RECORDED .. timestamp
   end
   local attempts = fields.attempts
   local created_at = (attempts == 0 or (tonumber(attempts) or 0) == 0) and fields.created_at
@@ -33,7 +33,7 @@ local function make_note(job, fields, record)
   return string.format('%s%d', dated and DATED or ESTIMATED, now)
 end
 
--- Guarantee: The jobs are out of `pending`, and so are their runnable_since records.
+-- Guarantee: The jobs are out of `pending`, and so are their runnable_since timestamps.
 -- Inputs:
 --   queue: its name
 --   field: the payload's field that names the tenant
@@ -44,19 +44,19 @@ end
 local function pop_by_tenant(queue, field, limit, budget)
   local pending, runnable_since = pending_key(queue), runnable_since_key(queue)
   local pop, command = OLDEST == 'LEFT' and 'LPOP' or 'RPOP', redis.call
-  local any_records = command('HLEN', runnable_since) > 0
+  local any_timestamps = command('HLEN', runnable_since) > 0
   local tenants, by_tenant, count, bytes = {}, {}, 0, 0
   while count < limit and bytes < budget do
-    local job, record = command(pop, pending), false
+    local job, timestamp = command(pop, pending), false
     if not job then break end
     count, bytes = count + 1, bytes + #job
-    if any_records then
+    if any_timestamps then
       local known_as = fingerprint(job)
-      record = command('HGET', runnable_since, known_as)
-      if record then command('HDEL', runnable_since, known_as) end
+      timestamp = command('HGET', runnable_since, known_as)
+      if timestamp then command('HDEL', runnable_since, known_as) end
     end
     local tenant, fields = tenant_of(job, field)
-    local note, entries = make_note(job, fields, record), by_tenant[tenant]
+    local note, entries = make_note(job, fields, timestamp), by_tenant[tenant]
     if entries then
       entries[#entries + 1], entries[#entries + 2] = note, job
     else

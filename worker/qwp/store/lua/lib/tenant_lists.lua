@@ -36,8 +36,8 @@ end
 -- Guarantee: It is what sorting took out of the runnable_since hash.
 -- Inputs:
 --   note: a job's
--- Result: the job's runnable_since record, or nil if it had none
-local function record_in(note)
+-- Result: the job's runnable_since timestamp, or nil if it had none
+local function timestamp_in(note)
   local letter = string.sub(note, 1, 1)
   return letter == PUT_BACK and note or letter == RECORDED and string.sub(note, 2) or nil
 end
@@ -101,5 +101,5 @@ local function longest_waiting(queue)
   return found[1], tonumber(found[2])
 end
 
-export(RECORDED, PUT_BACK, ESTIMATED, DATED, EMPTIED, tenant_id, tenant_list, record_in)
+export(RECORDED, PUT_BACK, ESTIMATED, DATED, EMPTIED, tenant_id, tenant_list, timestamp_in)
 export(forget_if_idle, count_as_gone, note_removal, longest_waiting)

@@ -6,7 +6,7 @@ local processing_key, owners_key, tenants_key, turns_key, limited_key = import('
 local tenant_slots_key, tenant_running_key, counters_key = import('keys')
 local APPEND = import('lists')
 local allowance, record_tenant_starts = import('tenant_limits')
-local tenant_list, record_in, count_as_gone = import('tenant_lists')
+local tenant_list, timestamp_in, count_as_gone = import('tenant_lists')
 
 local MAX_PASSED = 250 -- tenants that turn out to have no job, or to be at their limit
 
@@ -145,7 +145,9 @@ local function take_turns(queue, rules, count, budget, token_format, earlier)
   if #turns == 0 then return owned, times, math.huge end
   local format, note, since = string.format, nil, nil
   for index = 1, #jobs do
-    if notes[index] ~= note then note, since = notes[index], tonumber(record_in(notes[index])) end
+    if notes[index] ~= note then
+      note, since = notes[index], tonumber(timestamp_in(notes[index]))
+    end
     local token = format(token_format, earlier + index)
     owned[2 * index - 1], owned[2 * index] = token, jobs[index]
     if since then times[index] = since end

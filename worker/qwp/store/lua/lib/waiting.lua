@@ -1,4 +1,4 @@
--- Jobs that wait, in `pending` or `delayed`, and what we record about them.
+-- Jobs that wait, in `pending` or `delayed`, and since when.
 local pending_key, delayed_key, runnable_since_key = import('keys')
 local now = import('clock')
 local fingerprint = import('fingerprint')
@@ -28,12 +28,12 @@ local function put_back(queue, job)
   enqueue(queue, job, PREPEND, string.format('+%d', now))
 end
 
--- Guarantee: It is false for every record that the first release wrote.
+-- Guarantee: It is false for every timestamp that the first release wrote.
 -- Inputs:
---   record: a value of the runnable_since hash
+--   timestamp: a value of the runnable_since hash
 -- Result: whether put_back wrote it
-local function was_put_back(record)
-  return string.sub(record, 1, 1) == '+'
+local function was_put_back(timestamp)
+  return string.sub(timestamp, 1, 1) == '+'
 end
 
 -- Guarantee: The job waits, even if `delayed` already holds one with the same bytes.

@@ -22,13 +22,13 @@ class Vitals(NamedTuple):
     last_unsettled_finish: float | None = None
 
 
-class Finding(NamedTuple):
+class HealthFinding(NamedTuple):
     problem: str  # the executor must take no more jobs, and this is why
     kill: bool = False
     overdue: tuple[BusySlot, ...] = ()
 
 
-def examine(vitals: Vitals, now: float, shutting_down: bool = False) -> Finding | None:
+def examine(vitals: Vitals, now: float, shutting_down: bool = False) -> HealthFinding | None:
     """An executor with an overdue job is killed, but first its other jobs finish, if they can."""
     frozen = now - vitals.pulse > _STALLED_AFTER
     loop_blocked = 0 < vitals.loop_blocked_since < now - _STALLED_AFTER
@@ -38,7 +38,7 @@ def examine(vitals: Vitals, now: float, shutting_down: bool = False) -> Finding 
     if vitals.stuck_for > _STUCK_AFTER or (
         now - vitals.pulse > _STUCK_AFTER and not vitals.running
     ):
-        return Finding("it is stuck outside any job", kill=True)
+        return HealthFinding("it is stuck outside any job", kill=True)
     overdue = tuple(
         slot for slot in vitals.running if now >= slot.deadline + _patience(slot, vitals)
     )
@@ -46,13 +46,13 @@ def examine(vitals: Vitals, now: float, shutting_down: bool = False) -> Finding 
         can_finish = not frozen and any(
             slot not in overdue and not (loop_blocked and slot.on_loop) for slot in vitals.running
         )
-        return Finding("a job is past its timeout", not (can_finish or settling), overdue)
+        return HealthFinding("a job is past its timeout", not (can_finish or settling), overdue)
     if shutting_down and finished is not None and not settling and not vitals.running:
-        return Finding("it cannot reach Redis", kill=True)
+        return HealthFinding("it cannot reach Redis", kill=True)
     # Its jobs may yet finish, but its other slots are of no use meanwhile.
     has_free_slots = len(vitals.running) < vitals.concurrency
     if (frozen or loop_blocked) and vitals.concurrency > 1 and has_free_slots:
-        return Finding("a handler holds the GIL" if frozen else "its event loop is blocked")
+        return HealthFinding("a handler holds the GIL" if frozen else "its event loop is blocked")
     return None
 
 

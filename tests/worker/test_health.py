@@ -3,7 +3,7 @@
 import pytest
 
 from qwp.runtime.ipc.slots import BusySlot
-from qwp.runtime.supervisor.progress import Vitals, examine
+from qwp.runtime.supervisor.health import Vitals, examine
 
 NOW = 100.0
 HEALTHY = BusySlot("healthy", since=90, deadline=400)

@@ -28,7 +28,7 @@ _SAMPLED_QUEUES = 32
 _PASS_SUSPECTS_EVERY = 5.0
 
 
-class Reclaim:
+class Recoverer:
     def __init__(
         self,
         settings: Settings,
@@ -52,7 +52,9 @@ class Reclaim:
     def search_own_jobs_soon(self) -> None:
         self._own_search_at = 0.0
 
-    def own_jobs(self, executors: Sequence[ExecutorProcess], working: bool, now: float) -> bool:
+    def recover_own_jobs(
+        self, executors: Sequence[ExecutorProcess], working: bool, now: float
+    ) -> bool:
         """`now` is Redis's clock. Returns whether there is more to do."""
         self._confirm()
         ended = {e.number: e for e in executors if e.ended_at and not e.settled.is_set()}
@@ -96,7 +98,7 @@ class Reclaim:
             executor.settled.set()
         return False
 
-    def orphans(self, lapsed: str, only_dead: bool, now: float) -> bool:
+    def recover_orphans(self, lapsed: str, only_dead: bool, now: float) -> bool:
         """For the keeper. `lapsed` changes when a lease lapses. Returns whether there is more."""
         self._confirm()
         began = time.monotonic()

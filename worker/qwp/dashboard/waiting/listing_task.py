@@ -19,7 +19,7 @@ _LAST_DATE = 10**11
 
 
 @dataclass
-class Sighting:
+class ListedJob:
     """It leaves out the payload, which may be megabytes."""
 
     row: int  # identifies it within its task
@@ -35,7 +35,7 @@ class Sighting:
     change: ChangeTask | None = None  # the last that was asked for with its own button
 
     @property
-    def called(self) -> str:
+    def short_id(self) -> str:
         return clip(self.summary.id or self.key, 64)
 
     @property
@@ -48,13 +48,13 @@ class ListingTask(Task):
 
     def __init__(self) -> None:
         super().__init__()
-        self.sightings: list[Sighting] = []
+        self.listed_jobs: list[ListedJob] = []
 
     def link(self, task: str) -> str:
         """To its page, showing this task."""
         raise NotImplementedError
 
-    def _sight(self, queue: str, kind: Kind, entry: Entry) -> Sighting:
+    def _list_job(self, queue: str, kind: Kind, entry: Entry) -> ListedJob:
         job, chosen = waiting.read(entry.data), Chosen()
         chosen.add(entry.data)
         summary = msgspec.structs.replace(
@@ -65,6 +65,6 @@ class ListingTask(Task):
         )
         time = min(max(entry.score, 0), _LAST_DATE) if kind == "delayed" else job.created_at
         key = failures.key_of(entry.data)
-        sighting = Sighting(len(self.sightings), queue, kind, key, summary, time, chosen, kind)
-        self.sightings = [*self.sightings, sighting]
-        return sighting
+        listed_job = ListedJob(len(self.listed_jobs), queue, kind, key, summary, time, chosen, kind)
+        self.listed_jobs = [*self.listed_jobs, listed_job]
+        return listed_job
