@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from qwp.admin import diagnosis
+from qwp.admin.diagnosis.server import version
 from tests.support.php_jobs import entry, fill
 from tests.support.redis_server import RedisServer
 from tests.support.wait import free_port, wait_until
@@ -83,8 +83,8 @@ def test_connection_errors_do_not_show_the_password(problems, redis_server):
 
 
 def test_redis_before_version_7_is_an_error():
-    assert diagnosis.version({"redis_version": "6.2.14"}).level == "error"
-    assert diagnosis.version({"redis_version": "10.0.0"}).level == "ok"
+    assert version({"redis_version": "6.2.14"}).level == "error"
+    assert version({"redis_version": "10.0.0"}).level == "ok"
 
 
 @pytest.mark.parametrize(

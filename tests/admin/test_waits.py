@@ -3,7 +3,7 @@
 import json
 import time
 
-from qwp.admin.diagnosis import queue_state
+from qwp.admin.diagnosis.queues import queue_state
 from qwp.protocol import QueueView
 from tests.support.php_jobs import entry, fill
 

@@ -47,7 +47,7 @@ def something_to_write(redis_server):
     redis_server.client.lpush("queue:emails:pending", job_of("a", "a0"))
     fair.sort()
     schedules = fair.store.schedules
-    schedules.of_worker(fair.id).declare([Schedule.parse("@yearly", "emails", "code")])
+    fair.store.worker_schedules(fair.id).declare([Schedule.parse("@yearly", "emails", "code")])
     schedules.declare_spec("shop/emails", [Schedule.parse("@yearly", "emails", "spec")])
     move_tick(redis_server.client, schedules.all().schedules[0], -1)
     fair.store.workers.leave(fair.id)

@@ -94,7 +94,7 @@ def start(redis_server):
         store, worker = Store(load(given, environ={})), f"worker-{on_pod}"
         store.workers.beat(worker, WorkerInfo(job_timeout=job_timeout), state, [])
         if schedules:
-            store.schedules.of_worker(worker).declare(schedules)
+            store.worker_schedules(worker).declare(schedules)
         return lambda: store.workers.leave(worker)
 
     return start

@@ -52,7 +52,7 @@ def worker(redis_server):
             given = {"redis_url": redis_server.url, "pool": pool, "pod": self.id, **settings}
             self._store = Store(load(given, environ={}))
             stores.append(self._store)
-            self._ours = self._store.schedules.of_worker(self.id)
+            self._ours = self._store.worker_schedules(self.id)
             self.beat(WorkerState.WORKING)
             self.look()
 

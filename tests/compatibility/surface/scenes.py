@@ -37,7 +37,7 @@ def schedules():
     store = Store(load({"key_prefix": PREFIX}))
     [view] = declare(store, Schedule.parse(RARELY, "reports", "nightly", {"full": True}))
     store.schedules.run_now(view.id)
-    store.schedules.of_worker("one").declare([Schedule.parse(RARELY, "reports", "weekly", {})])
+    store.worker_schedules("one").declare([Schedule.parse(RARELY, "reports", "weekly", {})])
 
 
 def records():

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 import click
 
-from qwp.admin import activity, diagnosis
-from qwp.admin.diagnosis import Finding, WaitingJobsTally
+from qwp.admin import activity
+from qwp.admin.diagnosis import queues, server, waiting_jobs
+from qwp.admin.diagnosis.finding import Finding
 from qwp.admin.display import counted, printable
 from qwp.admin.schedules import set_ticks_apart
 from qwp.cli.options import REDIS, with_settings
@@ -106,40 +107,40 @@ def _examine_redis(
     info = _server_info(store)
     yield Finding("ok", "connection", f"Redis at {store.address} answers")
     if info:
-        yield (version := diagnosis.version(info))
-        yield from diagnosis.memory(info)
-        yield diagnosis.persistence(info, inspector.takes_snapshots())
+        yield (version := server.version(info))
+        yield from server.memory(info)
+        yield server.persistence(info, inspector.takes_snapshots())
         if version.level == "error":
             return
     else:
-        yield diagnosis.INFO_REFUSED
+        yield server.INFO_REFUSED
     known = store.queues.discover()
     if info.get("cluster_enabled") == "1" and (shard := inspector.shard()):
-        yield from diagnosis.cluster(settings.key_prefix, shard, inspector.requires_full_coverage())
+        yield from server.cluster(settings.key_prefix, shard, inspector.requires_full_coverage())
     snapshot = set_ticks_apart(store.snapshot(settings.queues))
-    yield diagnosis.releases(snapshot)
+    yield queues.releases(snapshot)
     if not known:
-        yield diagnosis.no_queues(info, inspector.prefixes())
+        yield server.no_queues(info, inspector.prefixes())
         return
     findings, read = [], 0
     for queue, view in sorted(snapshot.queues.items()):
         if queue not in known:
             message = f"{queue} is in --queues, but holds no job and has had no worker"
             findings.append(Finding("warning", "queues", message, "See the names in `qwp stats`."))
-        findings += diagnosis.queue_state(queue, view, activity.serving(snapshot, queue))
+        findings += queues.queue_state(queue, view, activity.serving(snapshot, queue))
         if view.error:
             continue
-        findings += diagnosis.tenants(snapshot, queue)
-        tally = WaitingJobsTally(
+        findings += queues.tenants(snapshot, queue)
+        tally = waiting_jobs.WaitingJobsTally(
             inspector.pending(queue, _MAX_ENTRIES_READ),
             inspector.delayed(queue, _MAX_ENTRIES_READ),
             snapshot.now,
             inspector.in_tenants_lists(queue, _MAX_ENTRIES_READ) if view.tenants else (),
         )
         read += tally.size
-        findings += diagnosis.wire_format(queue, tally, settings.push_side)
+        findings += waiting_jobs.wire_format(queue, tally, settings.push_side)
         if handled is not None:
-            findings += diagnosis.missing_handlers(queue, tally, handled, settings)
+            findings += waiting_jobs.missing_handlers(queue, tally, handled, settings)
     waiting = sum(view.pending + view.delayed for view in snapshot.queues.values())
     sampled = f"read {read:,} of {counted(max(waiting, read), 'waiting job')}"
     all_clear = {

@@ -19,6 +19,7 @@ from qwp.store.snapshots import Snapshots
 from qwp.store.tenants import Tenants
 from qwp.store.waiting import Waiting
 from qwp.store.walk import Walk
+from qwp.store.worker_schedules import WorkerSchedules
 from qwp.store.workers import Workers
 
 
@@ -42,6 +43,9 @@ class Store:
 
     def exchange(self, worker: str, executor: int) -> Exchange:
         return Exchange(self._redis, worker, executor)
+
+    def worker_schedules(self, worker: str) -> WorkerSchedules:
+        return WorkerSchedules(self._redis, worker)
 
     def walk(self, queue: str, kind: Kind) -> Walk:
         return Walk(Pages(self._redis, queue, kind))

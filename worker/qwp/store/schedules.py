@@ -6,7 +6,7 @@ known by its content, so one that several owners declare fires once, and lasts w
 """
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from qwp.errors import InvalidScheduleError, RedisError
 from qwp.schedules import Schedule, check_together
 from qwp.schedules import declarations as rules
-from qwp.schedules.declarations import Application, CodeDeclaration, Declared, Source
+from qwp.schedules.declarations import Declared, Source
 from qwp.store import declarations
 from qwp.store.connection import RedisConnection
 from qwp.store.declarations import Seen
@@ -82,7 +82,7 @@ class Schedules:
         self._update(pool, lambda declared: replace(declared, spec=spec, spec_push_side=side))
 
     def declared(self, owner: str) -> Declared:
-        """Its spec's schedules, and a CodeDeclaration for each revision of its code that has any."""
+        """Its spec's schedules, and those of each revision of its code that has any."""
         return self._read_declared(owner).declared
 
     def remove_code(self, owner: str) -> None:
@@ -105,9 +105,6 @@ class Schedules:
     def owners(self) -> list[str]:
         """Those that have declared anything. "" is among them if workers outside pools have."""
         return sorted(names_of(self._redis.call("SMEMBERS", self._redis.key("schedule_owners"))))
-
-    def of_worker(self, worker: str) -> "WorkerSchedules":
-        return WorkerSchedules(self._redis, worker)
 
     def all(self) -> ScheduleListing:
         """Every schedule on this Redis, with its state."""
@@ -191,7 +188,7 @@ class Schedules:
         stuck = 0
         for view in due:
             outcome = problems.get(view.id) or outcomes[view.id]
-            fields = _log_fields(view.schedule)
+            fields = log_fields(view.schedule)
             if outcome == "queued":
                 log.info("queued a scheduled job", extra=fields)
             elif outcome == "skipped":
@@ -208,61 +205,7 @@ class Schedules:
         return [outcome.decode(errors="replace") for outcome in outcomes]
 
 
-class WorkerSchedules:
-    """Keeps one worker's schedules declared, and drops those of revisions that have gone."""
-
-    def __init__(self, redis: RedisConnection, worker: str) -> None:
-        self._redis, self._worker = redis, worker
-        self._seen = Seen()
-        self._ours: CodeDeclaration | None = None  # what we last declared
-
-    def declare(self, schedules: Sequence[Schedule], drop_others: bool = True) -> bool:
-        """Call it once the worker is ready, and then again and again. Most calls only read.
-
-        Returns whether it found another revision of the application.
-        """
-        settings = self._redis.settings
-        ours = self._ours
-        if not ours or ours.schedules != tuple(schedules):
-            outside_pools = Application.of(settings.handlers, settings.queues)
-            application = Application() if settings.pool else outside_pools
-            ours = rules.declaration_of(schedules, application, settings.pod, settings.push_side)
-
-        def decide(seen: Seen) -> Declared:
-            declared = rules.with_declaration(seen.declared, ours, ours is not self._ours)
-            gone = [d for d in rules.other_revisions(declared, ours) if d not in seen.holders]
-            return rules.without(declared, gone if drop_others else [])
-
-        before, after = declarations.update(
-            self._redis, settings.pool, lambda: self._read_declared(ours), decide
-        )
-        if before != after:
-            _log_changes(before, after)
-        self._ours = ours
-        return bool(rules.other_revisions(self._seen.declared, ours))
-
-    def _read_declared(self, ours: CodeDeclaration) -> Seen:
-        """Read until we have asked after every other revision that the answer names."""
-        # Even with no schedules: that replaces the digest of the code that we had before a reload.
-        caller = {"worker": self._worker, "digest": ours.digest}
-        while True:
-            last, owner = self._seen, self._redis.settings.pool
-            asked = {d: last.holders.get(d, "") for d in rules.other_revisions(last.declared, ours)}
-            self._seen = declarations.read(self._redis, owner, last, asked, **caller)
-            if asked.keys() >= set(rules.other_revisions(self._seen.declared, ours)):
-                return self._seen
-
-
-def _log_changes(before: Declared, after: Declared) -> None:
-    old, new = rules.in_force(before), rules.in_force(after)
-    for verb, these, others in ("removed", old, new), ("added", new, old):
-        for key, (schedule, *_) in these.items():
-            if key not in others:
-                when = schedule.cron, schedule.timezone
-                log.info("%s a schedule: %s in %s", verb, *when, extra=_log_fields(schedule))
-
-
-def _log_fields(schedule: Schedule) -> dict[str, str]:
+def log_fields(schedule: Schedule) -> dict[str, str]:
     return {"schedule": schedule.id, "queue": schedule.queue, "job_name": schedule.job}
 
 

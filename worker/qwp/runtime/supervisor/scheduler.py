@@ -38,7 +38,7 @@ class Scheduler:
         state: Callable[[], WorkerState],
     ) -> None:
         self._settings, self._store, self._lease, self._state = settings, store, lease, state
-        self._ours = store.schedules.of_worker(worker)
+        self._ours = store.worker_schedules(worker)
         self._schedules: Sequence[Schedule] = ()
         self._scheduled_at = 0
         self._drop_from = -math.inf

@@ -1,0 +1,1 @@
+"""What `qwp doctor` concludes from what it has read. No I/O."""
