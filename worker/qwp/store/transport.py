@@ -54,6 +54,12 @@ class _Parser(DefaultParser):  # type: ignore[misc, valid-type]
         "TRYAGAIN": exceptions.TryAgainError,
     }
 
+    def __init__(self, socket_read_size: int) -> None:
+        super().__init__(socket_read_size)
+        # redis-py puts a bound method here, for RESP3, which we do not speak. That cycle keeps the
+        # parser's buffer until a collection, so each retry in an outage would add tens of KiB.
+        self.pubsub_push_handler_func = None
+
 
 class _TlsConnection(redis.SSLConnection):
     """Names a wrong option. That is still an outage, since a file can be mended while we retry."""
