@@ -51,7 +51,7 @@ class DemandHistory:
 
 
 def queues_to_read(settings: Settings) -> tuple[str, ...]:
-    """None means all. A forwarded job takes its record along, so that queue needs audits too."""
+    """Empty means all. The queue that jobs are forwarded to is read too, for its audits."""
     if settings.queues and settings.forward_unknown_to:
         return *settings.queues, settings.forward_unknown_to
     return settings.queues

@@ -46,27 +46,27 @@ def simulate(
         raise click.BadParameter("its name must end in .svg, .png or .pdf", param_hint="--plot")
     if plot and not find_spec("matplotlib"):
         raise click.ClickException("--plot needs matplotlib: pip install 'queueworkerpool[plot]'")
-    with _blaming(pool):
+    with _errors_named_after(pool):
         simulated = read_pool_file(pool)
-    with _blaming(trace):
+    with _errors_named_after(trace):
         jobs, start = read_trace(trace, simulated.settings.queues)
     if simulated.spec.scaling.windows and start is None:
         raise click.ClickException(
             f"{pool}: scaling.windows need the time of day, so the arrivals must be Unix times"
         )
     replay = Replay(simulated, jobs, Conditions(lambda: pod_start_seconds), start or 0)
-    with _blaming(pool):
+    with _errors_named_after(pool):
         summary = replay.run()
     click.echo(json.dumps(summary._asdict()) if as_json else _table(summary, replay, len(jobs)))
     if plot:
         from qwp_operator.simulation.plot import draw
 
-        with _blaming(plot):
+        with _errors_named_after(plot):
             draw(replay, trace.name, plot)
 
 
 @contextlib.contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _errors_named_after(path: Path) -> Iterator[None]:
     try:
         yield
     except SettingError as error:

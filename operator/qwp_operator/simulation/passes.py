@@ -9,14 +9,13 @@ from qwp_operator.policy import windows
 from qwp_operator.policy.follow_up import Applied, follow_up
 from qwp_operator.policy.memory import Memory
 from qwp_operator.policy.observed import DeploymentView, Observed
-from qwp_operator.policy.pacing import IDLE_POLL_SECONDS, RESTING_SECONDS
+from qwp_operator.policy.pacing import IDLE_POLL_SECONDS, RESTING_SECONDS, SOONEST_SECONDS
 from qwp_operator.policy.plan import plan
 from qwp_operator.policy.sizing import Decision
 from qwp_operator.policy.wait import lessons
 from qwp_operator.simulation.pods import REVISION, Deployment
 from qwp_operator.spec import Status
 
-_MIN_PASS_INTERVAL = 0.2
 _RESTING_CODES = "Idle", "AtMinimum", "Window", "Pinned"
 # Passes go on for this long at both ends of an idle time: the last heartbeats must have been read,
 # and the pass that finds the next job must have had one just before it.
@@ -33,7 +32,7 @@ class Passes:
     def __init__(self, deployment: Deployment, unix_time_at_zero: float = 0) -> None:
         self._deployment, self._epoch = deployment, unix_time_at_zero
         self._clock, self._queues = deployment.clock, deployment.queues
-        self._passed_at, self._due_at = -_MIN_PASS_INTERVAL, -1.0
+        self._passed_at, self._due_at = -SOONEST_SECONDS, -1.0
         self._idle = False
         self._active_at, self._unfinished = 0.0, self._queues.unfinished
         self.memory, self.lessons = Memory(), ""
@@ -64,7 +63,7 @@ class Passes:
         return window.replicas if window else 0
 
     def _begin_at_rest(self) -> None:
-        """The pods that need no jobs were there before the trace, and their start was timed."""
+        """The pool's minimum is already running, and the operator knows how long a start takes."""
         deployment, spec = self._deployment, self._deployment.pool.spec
         if pods := spec.replicas or max(spec.scaling.min_replicas, self._window_minimum(0)):
             deployment.resize(pods, ready_at_once=True)
@@ -72,7 +71,7 @@ class Passes:
             self.lessons = lessons.encode(timed)
 
     def _wake(self) -> None:
-        self._pass_at(max(self._clock.now, self._passed_at + _MIN_PASS_INTERVAL))
+        self._pass_at(max(self._clock.now, self._passed_at + SOONEST_SECONDS))
 
     def _poll_soon(self) -> None:
         if self._idle:
@@ -119,7 +118,7 @@ class Passes:
             self._skip_idle_time()
 
     def _is_at_rest(self) -> bool:
-        """What the policy still remembers only fades, by as much in one step as in many."""
+        """Passes may be skipped: the policy's memory only fades, and one long step does as well."""
         decision, pods = self.decision, self._deployment.pods.values()
         if self._queues.pending or decision is None or decision.code not in _RESTING_CODES:
             return False
@@ -133,10 +132,11 @@ class Passes:
 
     def _skip_idle_time(self) -> None:
         now = self._clock.now
-        # Up to the next power of two, one long step is rounded just as many short ones are.
+        # Floats lose a digit at each power of two. A skip stops short of the next, so that times
+        # are rounded as they would be without it.
         until = min(self._clock.quiet_until(), 2 ** math.ceil(math.log2(now)))
         until = self._next_window_edge(until) - _SETTLING_SECONDS
-        # Every period divides this one, so passes and heartbeats keep their rhythm.
+        # A multiple of every period, so that passes and heartbeats keep their rhythm.
         seconds = (until - now) // RESTING_SECONDS * RESTING_SECONDS
         if seconds > 0:
             self._clock.postpone_periodic(seconds)

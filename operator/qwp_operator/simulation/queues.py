@@ -12,7 +12,7 @@ from qwp_operator.simulation.clock import Clock
 from qwp_operator.simulation.trace import Job
 
 
-class Taker(Protocol):
+class Consumer(Protocol):
     rank: int
 
     @property
@@ -45,8 +45,10 @@ class Queues:
         self.by_name = {name: Queue(limits.get(name, ())) for name in names}
         self._turns = deque(self.by_name.values())
         self._to_come = iter(jobs)
-        self._takers: list[tuple[int, Taker]] = []  # a heap: real workers pack jobs by rank, too
-        self._in_line: set[int] = set()
+        self._consumers: list[
+            tuple[int, Consumer]
+        ] = []  # a heap: real workers pack jobs by rank, too
+        self._queued_ranks: set[int] = set()
         self._retry_at = 0.0
         self.pending, self.unfinished = 0, len(jobs)
         self.waits: list[tuple[float, float]] = []
@@ -54,11 +56,11 @@ class Queues:
         self.on_backlog: list[Callable[[], None]] = []
         self._expect_next()
 
-    def offer(self, taker: Taker) -> None:
-        """It may have a free slot."""
-        if taker.rank not in self._in_line:
-            self._in_line.add(taker.rank)
-            heapq.heappush(self._takers, (taker.rank, taker))
+    def offer(self, consumer: Consumer) -> None:
+        """Give it jobs, if it has a free slot."""
+        if consumer.rank not in self._queued_ranks:
+            self._queued_ranks.add(consumer.rank)
+            heapq.heappush(self._consumers, (consumer.rank, consumer))
         self.dispatch()
 
     def end(self, job: Job) -> None:
@@ -67,12 +69,12 @@ class Queues:
         self.unfinished -= 1
 
     def dispatch(self) -> None:
-        while self.pending and self._takers:
-            taker = self._takers[0][1]
-            if not taker.takes_jobs:
-                self._in_line.remove(heapq.heappop(self._takers)[0])
+        while self.pending and self._consumers:
+            consumer = self._consumers[0][1]
+            if not consumer.takes_jobs:
+                self._queued_ranks.remove(heapq.heappop(self._consumers)[0])
             elif job := self._reserve():
-                taker.run(job)
+                consumer.run(job)
             else:
                 return
 
