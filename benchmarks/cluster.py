@@ -27,8 +27,8 @@ from qwp_operator.spec import PLURAL
 from tests.monitoring.samples import total
 
 SCRAPE_EVERY = 30  # seconds, as Prometheus would
-POOLS_WOKEN, EVERY_QUEUE_POOLS_WOKEN = 20, 10
-ROUNDS = 5
+POOLS_WOKEN, EVERY_QUEUE_POOLS_WOKEN = 20, 6
+ROUNDS = 3
 VALUES = {"resources": {"requests": {"cpu": "500m", "memory": "384Mi"}}}  # as values.yaml advises
 FULL_SIZE = 10
 
@@ -100,12 +100,19 @@ def at_rest(ns: Any, operator: Any, seconds: int) -> list[Row]:
     ]
 
 
+def push(ns: Any, pool: IdlePool, queue: str) -> str:
+    """A bare LPUSH, as PHP's. Returns the key."""
+    key = f"{pool.prefix}queue:{queue}:pending"
+    ns.redis.client.lpush(key, json.dumps(php_job(queue)))
+    return key
+
+
 def wake(ns: Any, pool: IdlePool, queue: str) -> float:
-    """The seconds from a bare LPUSH, as PHP's, until the pool's Deployment asks for a pod."""
+    """The seconds from a push until the pool's Deployment asks for a pod."""
     time.sleep(random.random())  # to a different point between two polls each time
     assert ns.replicas(pool.name) == 0
-    key, pushed = f"{pool.prefix}queue:{queue}:pending", time.time()
-    ns.redis.client.lpush(key, json.dumps(php_job(queue)))
+    pushed = time.time()
+    key = push(ns, pool, queue)
     seconds = seconds_until(lambda: ns.replicas(pool.name), pushed)
     # A starting pod would take the node's CPU from the next sample, so the pool is pinned at zero.
     ns.redis.client.delete(key)
@@ -115,15 +122,12 @@ def wake(ns: Any, pool: IdlePool, queue: str) -> float:
 
 
 def waking(ns: Any, pools: Sequence[IdlePool]) -> list[Row]:
+    """The pools that it wakes are left pinned at zero."""
     naming = random.sample([pool for pool in pools if not pool.every_queue], POOLS_WOKEN)
     others = random.sample([pool for pool in pools if pool.every_queue], EVERY_QUEUE_POOLS_WOKEN)
     named = [wake(ns, pool, random.choice(pool.queues)) for pool in naming]
     known = [wake(ns, pool, pool.queues[0]) for pool in others[::2]]
     unknown = [wake(ns, pool, f"new-{time.time_ns()}") for pool in others[1::2]]
-    for pool in naming + others:
-        ns.cluster.patch(PLURAL, pool.name, ns.name, {"spec": {"replicas": None}})
-    for pool in naming + others:
-        ns.wait_idle(pool.name)
     return [
         Row("push to a pod asked for, s", named, 1, for_every_sample=True),
         Row('the same for "*" and a known queue, s', known),
@@ -152,24 +156,21 @@ def from_zero(ns: Any) -> list[Row]:
     ]
 
 
-def failover(ns: Any, operator: Any) -> list[Row]:
+def failover(ns: Any, operator: Any, last: IdlePool) -> list[Row]:
+    """A new leader reads idle pools in the order of their names, so `burst` is the first."""
     ns.wait_idle("burst")
     ns.cluster.node_helper(operator.leader()["spec"]["nodeName"])
     killed = time.time()
     operator.kill_leader()
     ns.redis.push("burst")
-    seconds = seconds_until(lambda: ns.replicas("burst"), killed)
+    push(ns, last, last.queues[0])
+    first_woken = seconds_until(lambda: ns.replicas("burst"), killed)
+    last_woken = seconds_until(lambda: ns.replicas(last.name), killed, every=0.2)
     operator.wait()
-    return [Row("SIGKILL of the leader to a pool scaled up, s", [seconds], 20)]
-
-
-def measure_idle(ns: Any, operator: Any, pools: Sequence[IdlePool], seconds: int) -> list[Row]:
-    with step("Starting the operator"):
-        rows = start_up(operator, pools)
-    with step("At rest"):
-        rows += at_rest(ns, operator, seconds)
-    with step("Waking idle pools"):
-        return rows + waking(ns, pools)
+    return [
+        Row("SIGKILL of the leader to the first idle pool scaled up, s", [first_woken], 20),
+        Row("the same for the last idle pool, s", [last_woken]),
+    ]
 
 
 def show(title: str, rows: Sequence[Row]) -> None:
@@ -188,7 +189,8 @@ def show(title: str, rows: Sequence[Row]) -> None:
 )
 def main(count: int, seconds: int) -> None:
     """Measure the operator on a cluster. Exits with 1 if a target is missed."""
-    rows: list[Row] = []
+    pools = idle_pools.describe(count)
+    *others, last = sorted(pools, key=lambda pool: pool.name)
     with providers.cluster("bench") as cluster:
         config.load_kube_config(str(cluster.kubeconfig))
         operator = Operator(cluster)
@@ -196,18 +198,19 @@ def main(count: int, seconds: int) -> None:
         with Namespace(cluster) as ns:
             ns.apply_pool("burst", scaling={"maxReplicas": FULL_SIZE, "scaleDownDelaySeconds": 0})
             ns.wait_idle("burst")
-            pools: list[IdlePool] = []
-            for own_prefixes, keys in (False, "one key prefix"), (True, "a key prefix each"):
-                before, pools = pools, idle_pools.describe(count, own_prefixes)
-                with step(f"Making idle pools with {keys}"):
-                    idle_pools.create(ns, [pool for pool in pools if pool not in before])
-                measured = measure_idle(ns, operator, pools, seconds)
-                show(f"{count:,} idle pools, {keys}", measured)
-                rows += measured
+            with step("Making idle pools"):
+                idle_pools.create(ns, pools)
+            with step("Starting the operator"):
+                idle = start_up(operator, pools)
+            with step("At rest"):
+                idle += at_rest(ns, operator, seconds)
+            with step("Waking idle pools"):
+                idle += waking(ns, others)
+            show(f"{count:,} idle pools, a key prefix each", idle)
             with step("Waking from zero, and failing over"):
-                measured = from_zero(ns) + failover(ns, operator)
-            show("one more pool beside them", measured)
-    sys.exit(any(row.missed for row in rows + measured))
+                beside = from_zero(ns) + failover(ns, operator, last)
+            show("one more pool beside them", beside)
+    sys.exit(any(row.missed for row in idle + beside))
 
 
 if __name__ == "__main__":

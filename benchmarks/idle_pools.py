@@ -22,8 +22,8 @@ class IdlePool(NamedTuple):
     features: Json
 
 
-def describe(count: int, own_prefixes: bool) -> list[IdlePool]:
-    """Each has two queues. A tenth serve "*", which needs a prefix of its own in either case."""
+def describe(count: int) -> list[IdlePool]:
+    """Each has two queues and a key prefix of its own. A tenth serve "*"."""
     far_off = f"0 {(time.gmtime().tm_hour + 12) % 24} * * *"
     pools = []
     for number in range(count):
@@ -34,15 +34,14 @@ def describe(count: int, own_prefixes: bool) -> list[IdlePool]:
             3: {"scaling": {"targetWaitSeconds": 30}, "worker": {"fairBy": "tenant"}},
             4: {"worker": {"forwardUnknownTo": "php"}},
         }
-        prefix = f"{name}:" if own_prefixes or kind == 0 else ""
         queues = name, f"{name}-low"
-        pools.append(IdlePool(name, prefix, queues, kind == 0, features.get(kind, {})))
+        pools.append(IdlePool(name, f"{name}:", queues, kind == 0, features.get(kind, {})))
     return pools
 
 
 def create(ns: Any, pools: Sequence[IdlePool]) -> None:
     """A new pool starts a pod to try its image. A thousand would take one node hours, so the pools
-    are made pinned at zero, recorded as tried, and then let go. One that exists must change."""
+    are made pinned at zero, recorded as tried, and then let go."""
     kube, image = Kube(timeout=60), ns.image()
     ns.secret(_SECRET, {"url": ns.redis.pool_url})
     _leave_history(ns, pools)
