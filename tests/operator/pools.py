@@ -28,6 +28,22 @@ def workload(*pods, replicas=None):
     return Workload(replicas, pods, "new", ("older", "old", "new"))
 
 
+def replica_set_body(deployment):
+    """The one that Kubernetes makes for the Deployment's template."""
+    meta, template = deployment["metadata"], deployment["spec"]["template"]
+    labels = template["metadata"]["labels"] | {"pod-template-hash": "new"}
+    labelled = template | {"metadata": template["metadata"] | {"labels": labels}}
+    return {
+        "metadata": {
+            "name": f"{meta['name']}-new",
+            "labels": labels,
+            "creationTimestamp": "2026-01-01T00:00:00Z",
+            "ownerReferences": [{"uid": meta["uid"]}],
+        },
+        "spec": {"replicas": 0, "template": labelled},
+    }
+
+
 def connect(url, prefix=""):
     return PoolRedis(RedisTarget(url, key_prefix=prefix), require_leader=lambda: None)
 
@@ -36,7 +52,7 @@ def applier(url, metrics=None):
     """With a real Redis, and no API server."""
     kube, body = Kube(), {"metadata": {"namespace": "shop", "name": "emails", "uid": "uid"}}
     connector = RedisConnector(kube)
-    connector.refresh(pool(redis={"url": url}), failing=False, has_pods=False, now=0)
+    connector.refresh(pool(redis={"url": url}), now=0)
     deployment = PoolDeployment(kube, "shop", "emails")
     schedules = PoolSchedules(Ticker(), None, PoolMetrics("shop", "emails"))
     return Applier(deployment, connector, StatusWriter(kube, body), schedules, metrics)

@@ -9,8 +9,8 @@ import pytest
 
 from qwp_operator.controller.redis_connector import RedisConnector
 from qwp_operator.kube.client import Kube
-from qwp_operator.kube.deployment import PoolDeployment
-from tests.operator.pools import pool
+from qwp_operator.kube.deployment import KINDS, PoolDeployment
+from tests.operator.pools import pool, replica_set_body
 from tests.support.wait import wait_until
 
 
@@ -32,36 +32,67 @@ def test_how_often_a_secret_is_read_in_ten_minutes(has_pods, reads, api_port):
     connector = RedisConnector(kube)
     with_secret = pool(redis={"urlFrom": {"name": "redis", "key": "url"}})
     for now in range(0, 600, 5):
-        connector.refresh(with_secret, failing=False, has_pods=has_pods, now=now)
+        connector.refresh(with_secret, now, connector.is_due(False, has_pods, now))
     connector.close()
     assert len(kube.requests) == reads
 
 
-@pytest.mark.parametrize(
-    ("wanted", "present", "from_cache"), [(0, 0, True), (1, 0, False), (0, 1, False)]
-)
-def test_only_a_pool_at_zero_lists_replica_sets_from_the_cache(
-    wanted, present, from_cache, api_port
-):
-    body = {"metadata": {"uid": "a"}, "spec": {"replicas": wanted}, "status": {"replicas": present}}
-    kube = RecordingKube(deployments=body)
-    PoolDeployment(kube, "shop", "emails").read(["deployments", "replicasets", "pods"])
-    cached = [kind for _, kind, query in kube.requests if query.get("resource_version") == "0"]
-    assert cached == (["replicasets"] if from_cache else [])
+def lists_of_replica_sets(wanted=0, present=0, image="worker:1", may_be_cached=True):
+    """Where each came from. `image` is that of the only ReplicaSet."""
+    body = deployment_body(wanted) | {"status": {"replicas": present}}
+    listed = replica_set_body(deployment_body(wanted, image))
+    kube = RecordingKube(deployments=body, replicasets={"items": [listed]})
+    PoolDeployment(kube, "shop", "emails").read(KINDS, may_be_cached)
+    queries = [query for _, kind, query in kube.requests if kind == "replicasets"]
+    return ["cache" if query.get("resource_version") == "0" else "etcd" for query in queries]
 
 
-def test_a_write_does_not_wait_behind_reads(api_port):
-    reads, written = [], threading.Event()
+def deployment_body(replicas, image="worker:1"):
+    template = {"metadata": {"labels": {}}, "spec": {"containers": [{"image": image}]}}
+    return {
+        "metadata": {"uid": "a", "name": "emails"},
+        "spec": {"replicas": replicas, "template": template},
+    }
 
-    class SlowToRead(BaseHTTPRequestHandler):
+
+def test_only_a_pool_at_zero_with_no_known_change_lists_replica_sets_from_the_cache(api_port):
+    assert lists_of_replica_sets() == ["cache"]
+    assert lists_of_replica_sets(wanted=1) == ["etcd"]
+    assert lists_of_replica_sets(present=1) == ["etcd"]
+    assert lists_of_replica_sets(may_be_cached=False) == ["etcd"]
+
+
+def test_a_cached_list_that_lacks_the_current_revision_is_not_believed(api_port):
+    assert lists_of_replica_sets(image="worker:0") == ["cache", "etcd"]
+
+
+def test_a_cached_list_is_replaced_once_the_pool_has_grown(api_port):
+    body = deployment_body(0)
+    kube = RecordingKube(deployments=body, replicasets={"items": [replica_set_body(body)]})
+    deployment = PoolDeployment(kube, "shop", "emails")
+    deployment.read(KINDS, may_be_cached=True)
+    kube.objects["deployments"], kube.requests = deployment_body(1), []
+    deployment.resize(1)
+    deployment.read(())
+    (_, _, growth), (_, kind, query) = kube.requests
+    assert growth["urgent"]
+    assert (kind, query.get("resource_version")) == ("replicasets", None)
+
+
+@pytest.mark.parametrize("routine", ["reads", "writes"])
+def test_growth_waits_behind_no_routine_request(routine, api_port):
+    held, written = [], threading.Event()
+
+    class SlowButForDeployments(BaseHTTPRequestHandler):
         def do_GET(self):
-            reads.append(self.path)
-            written.wait(60)
+            if "/deployments/" not in self.path:
+                held.append(self.path)
+                written.wait(60)
             self.answer()
 
         def do_PATCH(self):
             self.rfile.read(int(self.headers["Content-Length"]))
-            self.answer()
+            self.do_GET()
 
         def answer(self):
             self.send_response(200)
@@ -69,14 +100,17 @@ def test_a_write_does_not_wait_behind_reads(api_port):
             self.wfile.write(b"{}")
 
     kube = Kube(timeout=120)
-    with ThreadingHTTPServer(("127.0.0.1", api_port), SlowToRead) as server:
+    with ThreadingHTTPServer(("127.0.0.1", api_port), SlowButForDeployments) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         with ThreadPoolExecutor(20) as pools:
             for _ in range(20):
-                pools.submit(kube.get, "secrets", "shop", "redis")
-            wait_until(lambda: len(reads) >= 8)
-            kube.patch("deployments", "shop", "emails", {"spec": {"replicas": 1}})
-            reads_so_far = len(reads)
+                if routine == "reads":
+                    pools.submit(kube.get, "secrets", "shop", "redis")
+                else:
+                    pools.submit(kube.patch, "pods", "shop", "a", {"metadata": {}})
+            wait_until(lambda: len(held) >= 8)
+            kube.patch("deployments", "shop", "emails", {"spec": {"replicas": 1}}, urgent=True)
+            held_so_far = len(held)
             written.set()
         server.shutdown()
-    assert (reads_so_far, len(reads)) == (8, 20)
+    assert (held_so_far, len(held)) == (8, 20)

@@ -121,6 +121,37 @@ def test_a_queue_that_breaks_wakes_only_its_own_pool_and_only_until_that_has_see
     assert not woken_by_a_poll(Idle(redis_server.url))
 
 
+@pytest.mark.parametrize("denied", [0, 1])
+def test_a_prefix_that_the_user_loses_keeps_no_other_pool_asleep(denied, redis_server):
+    redis_server.client.execute_command("ACL SETUSER shop on >secret ~* +@all")
+    url = redis_server.url.replace("//", "//shop:secret@")
+    pools = [Idle(url, f"app-{n}:") for n in range(3)]
+    allowed = " ".join(f"~app-{n}:*" for n in range(3) if n != denied)
+    redis_server.client.execute_command(f"ACL SETUSER shop resetkeys {allowed}")
+    assert woken_by_a_poll(*pools) == [pools[denied]]
+
+    del pools[denied]  # as its pass would, on failing to read Redis
+    redis_server.client.lpush("app-2:queue:emails:pending", "{}")
+    assert woken_by_a_poll(*pools) == pools[-1:]
+
+
+def test_users_that_are_limited_to_their_own_prefixes_are_polled_apart(redis_server, watch):
+    woken = []
+    for user in "ann", "bob":
+        redis_server.client.execute_command(f"ACL SETUSER {user} on >secret ~{user}:* +@all")
+        woken.append(watch(redis_server.url.replace("//", f"//{user}:secret@"), f"{user}:"))
+    redis_server.client.lpush("bob:queue:emails:pending", "{}")
+    wait_until(woken[1].is_set)
+    assert not woken[0].is_set()
+    assert not redis_server.client.acl_log()
+
+
+def test_a_redis_that_fails_does_not_wake_all_its_pools_at_once(tmp_path):
+    with RedisServer(tmp_path / "failing") as failing:
+        pools = [Idle(failing.url, f"app-{n}:") for n in range(5)]
+    assert woken_by_a_poll(*pools) == pools[:1]
+
+
 def test_a_pool_of_every_queue_wakes_for_a_known_queue_and_for_a_new_one(redis_server, client):
     redis_server.client.sadd("qwp:queues", "emails")
     first, second = (Idle(redis_server.url, queues=["*"]) for _ in range(2))

@@ -11,7 +11,7 @@ from tests.support.wait import wait_until
 def test_a_loop_that_is_stuck_makes_the_operator_unhealthy(api_port, monkeypatch):
     with socket.create_server(("127.0.0.1", api_port)):  # it never answers
         manager = PoolManager(Kube(timeout=120))
-        manager.pool_changed(("shop", "emails"), ("uid", 1))
+        manager.pool_changed(("shop", "emails"), ("uid", 1), idle=False)
         manager.lead(True)
         assert manager.healthy()
 

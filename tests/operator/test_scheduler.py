@@ -10,6 +10,7 @@ from qwp_operator.controller import pool_loop
 from qwp_operator.controller import scheduler as scheduler_module
 from qwp_operator.controller.pool_loop import PoolLoop
 from qwp_operator.controller.scheduler import Scheduler
+from qwp_operator.controller.turns import Turns
 from qwp_operator.kube.client import ApiError
 from tests.support.wait import wait_until
 
@@ -25,10 +26,10 @@ class Loop(PoolLoop):
 
     def __init__(self, scheduler):
         self.started, self.outcomes = queue.SimpleQueue(), queue.SimpleQueue()
-        super().__init__(scheduler, None, "shop", "emails")
+        super().__init__(scheduler, Turns(), None, ("shop", "emails"), idle=False)
 
     def _pass(self, changed, now):
-        self.started.put(changed)
+        self.started.put(changed | self._take_stale(now))
         outcome = self.outcomes.get()
         if isinstance(outcome, Exception):
             raise outcome
@@ -92,6 +93,25 @@ def test_a_stopped_loop_closes_its_reconciler(during_a_pass, scheduler):
     wait_until(closed.is_set)
     assert not loop.wake()
     assert loop.started.empty()
+
+
+def test_a_pass_for_new_work_starts_before_all_that_are_late(scheduler, monkeypatch):
+    loop = Loop(scheduler)
+    loop.next_pass()
+    loop.outcomes.put(AN_HOUR)
+    wait_until(lambda: not loop._running)
+    started, late = [], [lambda: None for _ in range(20)]
+
+    def note(thread):
+        started.append(thread._target)
+
+    monkeypatch.setattr(threading.Thread, "start", note)
+    with scheduler._changed:
+        for task in late:
+            scheduler.run_by(time.monotonic() - AN_HOUR, task)
+        loop.wake_for_work()
+    wait_until(lambda: late[-1] in started)
+    assert [task for task in started if task in (loop._run, *late)] == [loop._run, *late]
 
 
 def test_a_task_runs_once_at_the_earliest_time_asked_for(scheduler):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 from qwp.errors import RedisError, SettingError
 from qwp.protocol import Snapshot
@@ -21,6 +22,16 @@ from qwp_operator.queues.pool_redis import redis_problem
 from qwp_operator.spec import Json, Pool, read_pool
 
 
+class Reading(NamedTuple):
+    """What a pass reads from Kubernetes."""
+
+    kinds: Collection[str]
+    changed: Collection[str]
+    """Those of the kinds that are known to have changed."""
+    secrets: bool
+    """Whether to read the Secrets again, if that is due."""
+
+
 class Observer:
     def __init__(
         self,
@@ -38,7 +49,7 @@ class Observer:
         self._schedules = schedules
         self._followed = FollowedJobs(self._key)
         self._generation = 0
-        self._pool: Pool | None = None
+        self.pool: Pool | None = None
         self._invalid_spec: Problem | None = None
         self._lessons: str | None = None
 
@@ -46,32 +57,43 @@ class Observer:
         self._generation = body["metadata"]["generation"]
         self._status_writer.read(body)
         try:
-            self._pool, self._invalid_spec = read_pool(body), None
+            self.pool, self._invalid_spec = read_pool(body), None
         except SettingError as error:
             self._invalid_spec = Problem("InvalidSpec", str(error))
             # A bad edit must not leave the pool asleep: it goes on under its last good spec.
-            self._pool = self._pool and replace(self._pool, generation=self._generation)
+            self.pool = self.pool and replace(self.pool, generation=self._generation)
 
-    def observe(self, changed: Collection[str], now: float) -> Observed | Unmanaged:
-        """`changed` names the kinds of Kubernetes object to read again."""
-        pool, deployment, status = self._pool, self._deployment, self._status_writer.written
-        if ownership_problem(deployment.view.body, self._uid):
-            changed = {*changed, "deployments"}  # it lacks our label, so no watch reports on it
-        deployment.read(changed)
-        problem = ownership_problem(deployment.view.body, self._uid) if pool else self._invalid_spec
+    def secrets_are_due(self, now: float) -> bool:
+        reachable = self._status_writer.written.condition("RedisReachable")
+        failing = bool(reachable and reachable.status == "False")
+        return self._connector.is_due(failing, self._deployment.has_pods, now)
+
+    def connect(self, now: float, reread_secrets: bool = False) -> None:
+        if self.pool:
+            self._connector.refresh(self.pool, now, reread_secrets)
+
+    def read_kubernetes(self, reading: Reading, now: float) -> None:
+        kinds = reading.kinds
+        if self._ownership_problem():
+            kinds = {*kinds, "deployments"}  # it lacks our label, so no watch reports on it
+        self._deployment.read(kinds, may_be_cached=not reading.changed)
+        if not self._ownership_problem():
+            self.connect(now, reading.secrets and self.secrets_are_due(now))
+
+    def observe(self, changed: bool, now: float) -> Observed | Unmanaged:
+        """`changed` means that some Kubernetes object has just been read again."""
+        pool, deployment, status = self.pool, self._deployment, self._status_writer.written
+        problem = self._ownership_problem() if pool else self._invalid_spec
         if problem or pool is None:
             assert problem
             self.close()
             return Unmanaged(problem, self._generation, status, timestamp())
 
-        reachable = status.condition("RedisReachable")
-        failing = bool(reachable and reachable.status == "False")
-        self._connector.refresh(pool, failing, deployment.has_pods, now)
-        snapshot, unreadable = self._snapshot(pool, now)
+        snapshot, unreadable = self.snapshot(pool, now)
         declared, followed = None, FollowedView()
         if snapshot and (redis := self._connector.redis):
             expected = are_expected(status, snapshot)
-            declared = self._schedules.read(redis, bool(changed), expected, now)
+            declared = self._schedules.read(redis, changed, expected, now)
             followed = self._followed.observe(redis, pool.settings, snapshot, now)
         return Observed(
             pool=pool,
@@ -94,7 +116,7 @@ class Observer:
         self._followed.close()
         self._connector.close()
 
-    def _snapshot(self, pool: Pool, now: float) -> tuple[Snapshot | None, Problem | None]:
+    def snapshot(self, pool: Pool, now: float) -> tuple[Snapshot | None, Problem | None]:
         redis, queues = self._connector.redis, queues_to_read(pool.settings)
         if redis is None:
             return None, self._connector.problem
@@ -107,6 +129,9 @@ class Observer:
             return redis.snapshot(queues, pool.spec.scaling.wake_ahead_seconds, pool.key), None
         except (RedisError, ValueError) as error:
             return None, redis_problem(error)
+
+    def _ownership_problem(self) -> Problem | None:
+        return ownership_problem(self._deployment.view.body, self._uid)
 
     def _served_queues(self, pool: Pool) -> ServedQueues | None:
         redis, settings = self._connector.redis, pool.settings

@@ -1,13 +1,13 @@
 """One pass over one pool: observe, plan, apply, and follow up on the answers."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 from qwp_operator.controller.apply import Applier
 from qwp_operator.controller.idle_watch import IdleWatch
 from qwp_operator.controller.metrics import PoolMetrics
-from qwp_operator.controller.observe import Observer
+from qwp_operator.controller.observe import Observer, Reading
 from qwp_operator.controller.pool_schedules import PoolSchedules
 from qwp_operator.controller.queue_overlap import QueueOverlap
 from qwp_operator.controller.redis_connector import RedisConnector
@@ -60,8 +60,23 @@ class Reconciler:
     def read_pool(self, body: Json) -> None:
         self._observer.read_pool(body)
 
-    def run(self, changed: Collection[str], now: float) -> float:
-        """Returns the seconds until the next pass, if nothing wakes the pool sooner."""
+    def secrets_are_due(self, now: float) -> bool:
+        return self._observer.secrets_are_due(now)
+
+    def read_kubernetes(self, reading: Reading, now: float) -> None:
+        self._observer.read_kubernetes(reading, now)
+
+    def connect(self, now: float) -> None:
+        self._observer.connect(now)
+
+    def watch_for_work(self, now: float) -> None:
+        """After `connect`, and before the first pass. That pass reports anything that is wrong."""
+        pool, redis = self._observer.pool, self._connector.redis
+        if pool and redis and (snapshot := self._observer.snapshot(pool, now)[0]):
+            self._idle_watch.start(redis, pool, snapshot)
+
+    def run(self, changed: bool, now: float) -> float:
+        """Follows `read_kubernetes`. Returns the seconds until the next pass, unless woken."""
         observed = self._observer.observe(changed, now)
         if isinstance(observed, Unmanaged):
             self._idle_watch.stop()

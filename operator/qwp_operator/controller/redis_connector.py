@@ -32,11 +32,16 @@ class RedisConnector:
         values = [value.decode(errors="replace").strip() for value in self._secret_values]
         return replace(self._secrets, values=values + (self.redis.passwords if self.redis else []))
 
-    def refresh(self, pool: Pool, failing: bool, has_pods: bool, now: float) -> None:
+    def is_due(self, failing: bool, has_pods: bool, now: float) -> bool:
+        """Whether it is time to read the Secrets again. It never is while closed."""
         every = _REREAD_WITH_PODS if has_pods else _REREAD_IDLE
         if failing or self._secrets.missing:
             every = _REREAD_WHILE_FAILING
-        if pool.generation == self._generation and now - self._read_at < every:
+        return bool(self._generation) and now - self._read_at >= every
+
+    def refresh(self, pool: Pool, now: float, reread: bool = False) -> None:
+        """A new spec has its Secrets read in any case."""
+        if pool.generation == self._generation and not reread:
             return
         secrets, target, missing = Secrets(self._kube, pool.namespace), None, None
         try:

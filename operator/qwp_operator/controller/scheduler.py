@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 Task = Callable[[], None]
 
+FIRST = -math.inf  # as a time: ahead of every task that is late
 _RETRY_AFTER = 1.0  # seconds, when the system refuses another thread
 
 

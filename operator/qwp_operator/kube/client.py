@@ -25,9 +25,9 @@ _ROOTS = {
     "secrets": "/api/v1",
     "events": "/api/v1",
 }
-# A new leader starts every pool's loop in the same instant. Reads and writes each get this many
-# requests at once, so that a pool's growth does not wait behind other pools' routine reads.
-_MAX_CONCURRENT = 8
+# Reads, urgent writes and other writes each get this many requests at once. So a pool's growth
+# waits neither for reads, nor for the statuses of a thousand pools whose Redis has just failed.
+MAX_CONCURRENT = 8
 
 
 class ApiError(QueueError):
@@ -58,12 +58,13 @@ class Kube:
         self, timeout: float = 10, require_leader: Callable[[], None] = lambda: None
     ) -> None:
         configuration = client.Configuration.get_default_copy()
-        configuration.connection_pool_maxsize = 2 * _MAX_CONCURRENT
+        configuration.connection_pool_maxsize = 3 * MAX_CONCURRENT
         configuration.retries = 0  # every caller is a loop that tries again
         # Discovery would call the API with no timeout and keep a file, only to tell us _ROOTS.
         self._client = DynamicClient(client.ApiClient(configuration), discoverer=lambda *_: None)
-        self._read_slots = threading.BoundedSemaphore(_MAX_CONCURRENT)
-        self._write_slots = threading.BoundedSemaphore(_MAX_CONCURRENT)
+        self._read_slots = threading.BoundedSemaphore(MAX_CONCURRENT)
+        self._write_slots = threading.BoundedSemaphore(MAX_CONCURRENT)
+        self._urgent_slots = threading.BoundedSemaphore(MAX_CONCURRENT)
         self._timeout = timeout
         self.require_leader = require_leader
 
@@ -91,17 +92,29 @@ class Kube:
             "PATCH", kind, namespace, name, body=body, content_type=media, force_conflicts=force
         )
 
-    def patch(self, kind: str, namespace: str, name: str, body: Json | list[Json]) -> Json:
+    def patch(
+        self, kind: str, namespace: str, name: str, body: Json | list[Json], urgent: bool = False
+    ) -> Json:
         """A dict is a merge patch; a list is a JSON patch."""
         media = f"application/{'merge' if isinstance(body, dict) else 'json'}-patch+json"
-        return self._request("PATCH", kind, namespace, name, body=body, content_type=media)
+        return self._request(
+            "PATCH", kind, namespace, name, body=body, content_type=media, urgent=urgent
+        )
 
     def _request(
-        self, method: str, kind: str, namespace: str, name: str = "", /, **options: Any
+        self,
+        method: str,
+        kind: str,
+        namespace: str,
+        name: str = "",
+        /,
+        urgent: bool = False,
+        **options: Any,
     ) -> Json:
         parts = _ROOTS[kind], namespace and f"namespaces/{namespace}", kind, name
         path = "/".join(filter(None, parts))
-        with self._read_slots if method == "GET" else self._write_slots:
+        slots = self._read_slots if method == "GET" else self._write_slots
+        with self._urgent_slots if urgent else slots:
             if method != "GET":
                 self.require_leader()
                 options["field_manager"] = MANAGER

@@ -34,6 +34,7 @@ class PoolDeployment:
         self._selector = manifests.selector_text(manifests.selector(name))
         self._body: Json | None = None
         self._replica_sets: list[Json] = []
+        self._from_cache = False  # the ReplicaSets are from the API server's cache
         self._pods: tuple[Pod, ...] = ()
         self._unready: dict[str, Json] = {}
         self._events = PodEvents(kube, namespace)
@@ -50,16 +51,22 @@ class PoolDeployment:
         counts = ((self._body or {}).get(part, {}).get("replicas") for part in ("spec", "status"))
         return bool(self._pods) or any(counts)
 
-    def read(self, kinds: Collection[str]) -> None:
-        """Always from the API: a watch can miss a deletion, and lags behind our own writes."""
+    def read(self, kinds: Collection[str], may_be_cached: bool = False) -> None:
+        """Always from the API: a watch can miss a deletion, and lags behind our own writes.
+
+        `may_be_cached` means that nothing is known to have changed.
+        """
         written, self._written = self._written, set()
         kinds = {*kinds, *written}
         if "deployments" in kinds:
             self._body = self._kube.get("deployments", self._namespace, self._name)
         if "replicasets" in kinds:
-            self._read_replica_sets(may_be_cached=not written)
+            self._read_replica_sets(may_be_cached and not written and not self.has_pods)
         if "pods" in kinds:
             self._read_pods()
+        if self._from_cache and not self._cache_will_do():
+            self._read_replica_sets(from_cache=False)
+            kinds.add("replicasets")
         if kinds or self._unready:
             self._diagnose_pods()
             self._update_view()
@@ -81,10 +88,10 @@ class PoolDeployment:
     def resize(self, replicas: int) -> None:
         assert self._body
         # A shrink was planned for the Deployment as we saw it; growing is right in any case.
-        guard = "resourceVersion" if replicas < self.view.workload.replicas else "uid"
-        self._patch(
-            {"metadata": {guard: self._body["metadata"][guard]}, "spec": {"replicas": replicas}}
-        )
+        growing = replicas >= self.view.workload.replicas
+        guard = "uid" if growing else "resourceVersion"
+        patch = {"metadata": {guard: self._body["metadata"][guard]}, "spec": {"replicas": replicas}}
+        self._patch(patch, urgent=growing)
         self._update_view()
 
     def set_deletion_cost(self, pod: str, lowest: bool) -> None:
@@ -113,14 +120,18 @@ class PoolDeployment:
             if error.code != 404:
                 raise
 
-    def _read_replica_sets(self, may_be_cached: bool) -> None:
+    def _read_replica_sets(self, from_cache: bool) -> None:
         """For a list that must be current, many API servers fetch the whole namespace from etcd.
 
-        With a thousand pools in it, that is twenty times as slow as a list from their cache. A pool
-        at zero has no pod that a stale list could harm, so the cache will do for it.
+        With a thousand pools in it, that is twenty times as slow as a list from their cache.
         """
-        from_cache = {"resource_version": "0"} if may_be_cached and not self.has_pods else {}
-        self._replica_sets = self._find("replicasets", **from_cache)
+        query = {"resource_version": "0"} if from_cache else {}
+        self._replica_sets, self._from_cache = self._find("replicasets", **query), from_cache
+
+    def _cache_will_do(self) -> bool:
+        """It may be of any age. So it must show the current revision, and no pod may be at risk."""
+        revision = self._body and read_revisions(self._body, self._replica_sets)[0]
+        return bool(revision) and not self.has_pods
 
     def _read_pods(self) -> None:
         bodies = sorted(self._find("pods"), key=lambda body: body["metadata"]["creationTimestamp"])
@@ -173,8 +184,8 @@ class PoolDeployment:
         pod = manifest["spec"]["template"]["spec"]
         self._patch([{"op": "replace", "path": "/spec/template/spec", "value": pod}])
 
-    def _patch(self, patch: Json | list[Json]) -> None:
-        self._body = self._kube.patch("deployments", self._namespace, self._name, patch)
+    def _patch(self, patch: Json | list[Json], urgent: bool = False) -> None:
+        self._body = self._kube.patch("deployments", self._namespace, self._name, patch, urgent)
 
     def _update_view(self) -> None:
         workload = Workload(pods=self._pods)

@@ -9,7 +9,7 @@ import contextlib
 import logging
 import signal
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import kopf
@@ -23,20 +23,23 @@ log = logging.getLogger(__name__)
 
 PoolKey = tuple[str, str]  # namespace and name
 PoolVersion = tuple[str, int]  # uid and generation
+OnPool = Callable[[PoolKey, PoolVersion | None, bool], None]
+OnChild = Callable[[PoolKey, str, bool], None]
 
 _CHILDREN = (("apps", "v1", "deployments"), ("apps", "v1", "replicasets"), ("", "v1", "pods"))
 _LONGEST_PAUSE = 8  # seconds between attempts to watch
 
 
 async def watch(
-    on_pool: Callable[[PoolKey, PoolVersion | None], None],
-    on_child: Callable[[PoolKey, str], None],
+    on_pool: OnPool,
+    on_child: OnChild,
     namespaces: Collection[str],
     until: asyncio.Future[None],
 ) -> None:
     """Returns once `until` is done, or on SIGTERM or Ctrl-C.
 
-    `on_pool` gets no version once a pool is deleted. `on_child` gets the kind that changed.
+    `on_pool` gets the version, or none once a pool is deleted, and whether the pool looks idle.
+    `on_child` gets the kind, and whether the object was only listed at the start of a watch.
     """
     registry, stop, pause = _handlers(on_pool, on_child), asyncio.Event(), 0.0
     until.add_done_callback(lambda _: stop.set())
@@ -53,6 +56,13 @@ async def watch(
                 await asyncio.wait_for(stop.wait(), pause)
         else:
             return
+
+
+def looks_idle(pool: Mapping[str, Any]) -> bool:
+    """Its status is up to date, and shows neither pods nor jobs."""
+    status = pool.get("status", {})
+    counts = (status.get(name) for name in ("replicas", "desiredReplicas", "pending", "processing"))
+    return status.get("observedGeneration") == pool["metadata"]["generation"] and not any(counts)
 
 
 async def _run_kopf(
@@ -102,9 +112,7 @@ def _settings() -> kopf.OperatorSettings:
     return settings
 
 
-def _handlers(
-    on_pool: Callable[[PoolKey, PoolVersion | None], None], on_child: Callable[[PoolKey, str], None]
-) -> kopf.OperatorRegistry:
+def _handlers(on_pool: OnPool, on_child: OnChild) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
     kopf.on.login(registry=registry)(kopf.login_via_client)
 
@@ -112,15 +120,15 @@ def _handlers(
     async def pool_changed(event: kopf.RawEvent, **_: Any) -> None:
         meta: Any = event["object"]["metadata"]
         version = None if event["type"] == "DELETED" else (meta["uid"], meta["generation"])
-        on_pool((meta["namespace"], meta["name"]), version)
+        on_pool((meta["namespace"], meta["name"]), version, looks_idle(event["object"]))
 
     async def child_changed(event: kopf.RawEvent, resource: kopf.Resource, **_: Any) -> None:
         meta: Any = event["object"]["metadata"]
         pool = meta.get("labels", {}).get(manifests.POOL_LABEL, meta["name"])
         if resource.plural == "deployments" and not meta.get("ownerReferences"):
             # The pool may be going with --cascade=orphan, and must not adopt it on its way out.
-            on_child((meta["namespace"], pool), PLURAL)
-        on_child((meta["namespace"], pool), resource.plural)
+            on_child((meta["namespace"], pool), PLURAL, False)
+        on_child((meta["namespace"], pool), resource.plural, event["type"] is None)
 
     for child in _CHILDREN:
         kopf.on.event(*child, registry=registry)(child_changed)

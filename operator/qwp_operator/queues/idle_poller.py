@@ -44,5 +44,6 @@ def poll(pools: Sequence[IdlePool]) -> None:
         for position in pools[0].redis.find_new_work(checks):
             owners[position].wake()
     except (RedisError, ValueError):
-        for pool in pools:
-            pool.wake()  # its own pass finds the cause, and reports it
+        # If the pool whose connection we used fails too, it leaves the group. The others find out
+        # in their regular passes: woken all at once, they would delay the pools of another Redis.
+        pools[0].wake()
