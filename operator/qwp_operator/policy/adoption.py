@@ -4,7 +4,7 @@ from qwp_operator.policy import manifests
 from qwp_operator.policy.workload import owned_by
 from qwp_operator.spec import GROUP, KIND, Json
 
-# On the Deployment: the digest that the one on its pods stands for.
+# On an adopted Deployment: the Secrets' digest at the adoption. Its pods keep their earlier one.
 _SAME_SECRETS_AS = "qwp.dev/same-secrets-as"
 
 

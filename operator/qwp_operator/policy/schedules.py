@@ -20,7 +20,7 @@ class StaleSchedules(NamedTuple):
     since: float
     """From then on, a worker of this revision has been able to declare them."""
     settled: bool = False
-    """It has had the time and has changed nothing, so Redis is right."""
+    """A worker has had time to declare them and has changed nothing, so Redis is right."""
 
 
 @dataclass(frozen=True)

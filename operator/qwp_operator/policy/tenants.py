@@ -94,7 +94,7 @@ def stranded(observed: Observed) -> list[str]:
 
 def _job_seconds(queue: str, usage: UsageHistory, workers: Collection[WorkerView]) -> float:
     durations = usage.durations_in(queue)
-    # Until a job has ended: one is most likely to be met half way through.
+    # Before any job has ended, a running one is taken to be half way through.
     return durations.mean() if durations.runs else 2 * max(map(mean_age, workers), default=0)
 
 

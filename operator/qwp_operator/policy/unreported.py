@@ -19,7 +19,7 @@ _OLD_IMAGE: Reason = "OldImage"
 _OTHER_WORKERS: Reason = "OtherWorkers"
 # Seconds. The last record may end before a pass sees the worker that took its job.
 _STILL_FOLLOWED = 60
-_OLD_RECORDS_LINGER = 120  # until an audit has ended those of the pool's own old workers
+_OLD_RECORDS_LINGER = 120  # for an audit to end the records that the pool's own old workers left
 _OTHER_WORKERS_HOLD = 3600
 _EFFECT = "They report no progress or result and ignore a cancel, so those jobs end as unknown."
 

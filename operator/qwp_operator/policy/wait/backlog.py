@@ -129,11 +129,11 @@ def _most_pressing(
     in_reach = [
         (max(since + aim - now, soonest), place)
         for (since, _), place in zip(cohorts, places, strict=True)
-        if since + timing.target - now > start  # or no new pod could help
+        if since + timing.target - now > start  # a new pod could start in time for it
     ]
     if not in_reach:
         return set()
-    # The hardest for pods that work now, and for those yet to start.
+    # The hardest deadline for the pods that work now, and the hardest for those yet to start.
     hardest = (
         max(in_reach, key=lambda one: one[1] / one[0]),
         max(in_reach, key=lambda one: one[1] / (one[0] - start)),

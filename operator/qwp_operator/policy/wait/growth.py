@@ -41,7 +41,7 @@ def describe(
     if not queues:
         return None
     if not usage.durations:
-        # No job has ended yet. A job is most likely to be met half way through.
+        # No job has ended yet, so a running one is taken to be half way through.
         age = max(map(pace.mean_age, workers), default=0)
         guess = Durations({0: (1, 2 * age)})
         return Work(queues, dict.fromkeys(queues, guess), JobLength(guess), 0) if age else None
