@@ -108,13 +108,12 @@ class Kube:
         namespace: str,
         name: str = "",
         /,
-        urgent: bool = False,
         **options: Any,
     ) -> Json:
         parts = _ROOTS[kind], namespace and f"namespaces/{namespace}", kind, name
         path = "/".join(filter(None, parts))
         slots = self._read_slots if method == "GET" else self._write_slots
-        with self._urgent_slots if urgent else slots:
+        with self._urgent_slots if options.pop("urgent", False) else slots:
             if method != "GET":
                 self.require_leader()
                 options["field_manager"] = MANAGER
