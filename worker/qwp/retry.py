@@ -27,6 +27,7 @@ class Verdict(NamedTuple):
 
 
 def backoff(base: float, doublings: int) -> float:
+    base = float(base)  # a handler's own may be an int too large for MessagePack
     return min(base * 2.0 ** min(max(doublings, 0), 64), max(base, MAX_DELAY))
 
 
