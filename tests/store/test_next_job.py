@@ -65,7 +65,7 @@ def after_one_for_one(server, steps, short_way, **settings):
     redis = server.client
     redis.flushall()
     worker = Consumer(server.url, fair_by="", pool="p", pod="pod", **settings)
-    worker.exchange.may_trade &= short_way
+    worker.exchange.may_try_next_job &= short_way
     redis.execute_command(f"{worker.settings.push_side[0]}PUSH", "queue:q:pending", entry("first"))
     worker.take(1)
     for step in steps:

@@ -22,7 +22,7 @@ from qwp.telemetry.success_log import success_log
 
 log = logging.getLogger("qwp")
 
-_QUICK = 1.0  # seconds
+_QUICK_JOB_SECONDS = 1.0
 _LEVELS = {
     "failed_terminal": logging.ERROR,
     "failed_retry": logging.WARNING,
@@ -46,7 +46,7 @@ class JobResult(msgspec.Struct, gc=False):
     cause: Cause = "raised"  # if it spends an attempt
     cancellation: BaseException | None = None  # at a timeout: its traceback shows where the job was
     report_bytes: int = 0  # the size of its settlement's report
-    logged: bool = False
+    logged: bool = False  # by log_quick_successes
 
 
 def from_verdict(token: str, job: Job, verdict: Verdict, cause: Cause = "raised") -> JobResult:
@@ -116,11 +116,16 @@ def split_batch(results: list[JobResult]) -> tuple[list[JobResult], list[JobResu
 
 
 def log_quick_successes(results: Sequence[JobResult]) -> None:
-    """For results that are on their way to Redis, so that logging them takes no time of its own.
+    """Log the successes of quick jobs while the executor waits for Redis to settle them.
 
-    A slower job waits for the reply, since it may have outlasted its lease and been recovered.
+    A slower job may have outlasted its lease and been recovered, so its line waits for the reply.
     """
-    quick = [r for r in results if r.outcome == "success" and r.duration < _QUICK and not r.logged]
+    quick = [
+        result
+        for result in results
+        if result.outcome == "success" and result.duration < _QUICK_JOB_SECONDS
+        if not result.logged  # its call may be sent again
+    ]
     if quick and log.isEnabledFor(logging.INFO):
         for result in quick:
             result.logged = True

@@ -19,7 +19,8 @@ from qwp.config.settings import Settings
 from qwp.errors import RedisAuthError, RedisError, RedisFullError, RedisUnavailableError
 from qwp.store import address, keys, large_commands, primary, scripts, transport
 
-# Work to do while a command is on its way. It is called once at most, and perhaps not at all.
+# Work to do between sending a command and reading its reply. It is skipped on a new connection and
+# for a large command, so the caller must be ready to do that work afterwards.
 Meanwhile = Callable[[], None] | None
 
 _NOT_THE_PRIMARY = (
@@ -79,7 +80,8 @@ class RedisConnection:
         self._connect_timeout = min(timeout or math.inf, self.address.connect_timeout)
         self._declared_key = settings.key_prefix + keys.DECLARED_KEY
         declared = [self._declared_key]
-        if address.has_hash_tag(settings.key_prefix):  # a plain URL may reach a cluster too
+        # A cluster needs a hash tag, but no redis+cluster:// URL if it has only one shard.
+        if address.has_hash_tag(settings.key_prefix):
             declared.append(settings.key_prefix + keys.ABSENT_KEY)
         arguments = str(len(declared)), *declared, settings.push_side
         self._script_arguments = tuple(word.encode() for word in arguments)
@@ -95,7 +97,10 @@ class RedisConnection:
         return self.settings.key_prefix + keys.KEYS[kind].replace("{}", name)
 
     def run(self, script: str, request: object, *bodies: bytes, meanwhile: Meanwhile = None) -> Any:
-        """Run a script: ARGV is the push side, the request as JSON unless packed, the bodies."""
+        """Run a script. Its ARGV are the push side, the request and the bodies.
+
+        A request from `pack_values` is sent as it is, and any other as JSON.
+        """
         encoded = request if type(request) is bytes else _encode(request)
         start, words = _evalsha(script, self._script_arguments), self._script_words + len(bodies)
         command = b"*%d\r\n%b$%d\r\n%b\r\n" % (words, start, len(encoded), encoded)

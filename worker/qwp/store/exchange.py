@@ -16,7 +16,8 @@ from qwp.store.rotation import ACTIVE_SECONDS, FEW_QUEUES, Rotation
 from qwp.store.tenancy import tenancy_of
 
 _RANK_WIDTH = 1024  # as in lua/lib/watch.lua
-# Each executor reads the news for itself, so it reads long news less often.
+# The "news" is the list of queues that have had jobs lately, for a worker with too many to watch.
+# Every executor asks for it, so the longer the list is, the less often each asks.
 _NEWS_EVERY, _NEWS_AT_LEAST_EVERY, _NAMES_A_SECOND = 0.25, 4.0, 400
 _KNOWN_QUEUES_EVERY = 1.0
 
@@ -110,15 +111,15 @@ class Exchange:
             "siblings": settings.processes > 1,
             "sorts": bool(self._tenancy),
         }
-        self._who = pack_values(worker, str(executor), settings.pool, settings.pod, MAX_BYTES)
-        self._consumer = self._who + pack_values(
+        self._identity = pack_values(worker, str(executor), settings.pool, settings.pod, MAX_BYTES)
+        self._request_start = self._identity + pack_values(
             settings.queue_order == "fair", msgspec.json.encode(place).decode(),
             self._limits or False, self._tenancy or False, self._keep,
         )  # fmt: skip
-        self.may_trade = not (self._tenancy or self._keep)  # see _trade
+        self.may_try_next_job = not (self._tenancy or self._keep)  # see _call_with_next_job
         self._call = 1
         self._knows_turn = len(settings.queues) == 1
-        self.in_line = False
+        self.in_line = False  # whether it may be in the line of idle executors
         self.rotation = Rotation(settings, monotonic())
         self.news_at = 0.0 if self.rotation.many or not settings.queues else math.inf
         self._news_since = 0
@@ -134,6 +135,7 @@ class Exchange:
         """Settle, and reserve up to `want` jobs: one for each of the reply's `places`.
 
         `running` is how many jobs the executor runs, and `polling` says that nothing has woken it.
+        `meanwhile` is work to do while Redis answers.
         """
         done: dict[str, list[str]] = {}
         reports, others = {}, []
@@ -150,16 +152,17 @@ class Exchange:
             self.rotation.make_all_ready()
         now, rotation = monotonic(), self.rotation
         queues = rotation.choose(want, now, not self.in_line) if want else []
-        news = want > 0 and now >= self.news_at and self._ask_for_news()
+        news = want > 0 and now >= self.news_at and self._news_arguments()
         call, in_line = str(self._call), self.in_line
         self.in_line = True  # until a reply says otherwise
-        request = self._consumer + pack_values(
+        request = self._request_start + pack_values(
             call, want, queues, done, reports or False, others or False, running, in_line, polling,
             news,
         )  # fmt: skip
-        one_for_one = want == len(settlements) == 1 and not (in_line or news or others or reports)
-        if one_for_one and queues and self.may_trade and queues[0] not in self._limits:
-            reply, jobs = self._trade(request, call, settlements[0], queues, meanwhile)
+        one_success = len(settlements) == 1 and not (others or reports)
+        only_wants_one_job = want == 1 and queues and not (in_line or news)
+        if one_success and only_wants_one_job and self._suits_next_job(queues[0]):
+            reply, jobs = self._call_with_next_job(request, call, settlements[0], queues, meanwhile)
         else:
             answer, *jobs = self._redis.run("exchange", request, meanwhile=meanwhile)
             reply = read_reply(answer)
@@ -172,12 +175,15 @@ class Exchange:
         if reply.drained or reply.closed:
             rotation.rest(reply.drained, reply.closed, now)
         if news:
-            self._hear(names_of(jobs.pop()), reply, now)
+            self._take_in_news(names_of(jobs.pop()), reply, now)
         if len(jobs) < want and reply.state == "working":
             reply.cut_short |= not self.in_line or rotation.has_more_than(queues)
         return reply, jobs
 
-    def _trade(
+    def _suits_next_job(self, queue: str) -> bool:
+        return self.may_try_next_job and queue not in self._limits
+
+    def _call_with_next_job(
         self,
         request: bytes,
         call: str,
@@ -185,11 +191,14 @@ class Exchange:
         queues: list[str],
         meanwhile: Meanwhile,
     ) -> tuple[Reply, list[Any]]:
-        """Send the request with the arguments of lua/lib/next_job.lua, which Redis tries first."""
+        """Send the request with the arguments of lua/lib/next_job.lua, which Redis tries first.
+
+        That answers with a token and a job. If it does not apply, the answer is the usual one.
+        """
         ended = success.queue, success.token, reserved_at_ms(success.token)
-        arguments = self._who + pack_values(call, *ended, queues[0], len(queues) > 1)
+        arguments = self._identity + pack_values(call, *ended, queues[0], len(queues) > 1)
         first, *rest = self._redis.run("exchange", request, arguments, meanwhile=meanwhile)
-        if first.startswith(b"{"):
+        if first.startswith(b"{"):  # a Reply
             return read_reply(first), rest
         token = first.decode()
         reply = Reply(reserved_at_ms(token), taken=((queues[0], [token]),))
@@ -212,15 +221,16 @@ class Exchange:
         return read_reply(answer), jobs
 
     def _resume_turn(self) -> None:
+        """Go on after the queue that this worker served last, so that a new executor is fair."""
         if turn := self._redis.call("HGET", self._redis.key("worker", self._worker), "turn"):
             self.rotation.resume_after(turn.decode())
         self._knows_turn = True
 
-    def _ask_for_news(self) -> tuple[int, int, float]:
+    def _news_arguments(self) -> tuple[int, int, float]:
         few = -1 if self._redis.settings.queues else FEW_QUEUES
         return few, self._news_since, ACTIVE_SECONDS * 1000
 
-    def _hear(self, queues: list[str], reply: Reply, now: float) -> None:
+    def _take_in_news(self, queues: list[str], reply: Reply, now: float) -> None:
         self.rotation.hear(queues, reply.news_is_complete, now)
         self._news_since = reply.now
         every = min(max(len(queues) / _NAMES_A_SECOND, _NEWS_EVERY), _NEWS_AT_LEAST_EVERY)

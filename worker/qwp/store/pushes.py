@@ -12,8 +12,9 @@ from qwp.store.connection import RedisConnection, pack_values
 
 _RESEND_DELAYS = (0, 0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)  # the last one repeats
 _RESEND_FOR_SECONDS = 10.0
-# Telling the workers of a queue takes three commands more than the two of a plain push. While the
-# queue has jobs, a producer in a loop does that only this often.
+# To announce a queue is to mark it as known and active, so that workers look at it. That adds three
+# commands to the two of a plain push. So while the queue has jobs, a sender announces it only this
+# often, in seconds.
 _ANNOUNCE_EVERY = 0.1
 
 
@@ -50,13 +51,14 @@ class Pushes:
                 request["unique_key"] = unique_key
             if records:
                 request["records"] = records
-            answer = self._run("push", request, [*jobs, then_body] if then_body else jobs)
+            bodies = [*jobs, then_body] if then_body else jobs
+            answer = self._run_with_resends("push", request, bodies)
         else:
-            answer = self._run("push_plain", _plain_request(sender, queue), jobs)
+            answer = self._run_with_resends("push_plain", _plain_request(sender, queue), jobs)
         self._idle_senders.append(sender)
         return answer.decode()
 
-    def _run(self, script: str, request: object, jobs: Sequence[bytes]) -> bytes:
+    def _run_with_resends(self, script: str, request: object, jobs: Sequence[bytes]) -> bytes:
         resends, give_up_at = 0, time.monotonic() + _RESEND_FOR_SECONDS
         while True:
             try:
@@ -75,7 +77,8 @@ class Pushes:
             sender = self._idle_senders.pop()
         except IndexError:
             return _Sender()
-        return sender if sender.pid == os.getpid() else _Sender()  # not a forked child's parent's
+        # After a fork, the parent goes on using the senders that the child has inherited.
+        return sender if sender.pid == os.getpid() else _Sender()
 
 
 def _plain_request(sender: _Sender, queue: str) -> bytes:

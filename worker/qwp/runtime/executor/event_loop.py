@@ -24,7 +24,7 @@ class EventLoop:
         self._creating = threading.Lock()
         self.offloads = Offloads(concurrency)
         self._turning = threading.Lock()  # held by the thread that runs the loop
-        self._lent = False  # to the stand-in
+        self._lent = False  # whether the stand-in thread is to run the loop
         self._stand_in_calls: SimpleQueue[None] | None = None
 
     def get(self) -> asyncio.AbstractEventLoop:
@@ -62,7 +62,7 @@ class EventLoop:
         task.result()
 
     def keep_turning(self) -> None:
-        """For the executor's thread, before it waits or runs a `def`. The next `run` ends it."""
+        """Have the stand-in run the loop until the next `run`, while we wait or run a `def`."""
         if self._loop is None or self._own_thread or self._lent:
             return
         if self._stand_in_calls is None:

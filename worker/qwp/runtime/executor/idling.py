@@ -1,4 +1,8 @@
-"""What an executor does with free slots and no job: watch the queues, or wait for its turn to."""
+"""What an executor does with free slots and no job.
+
+Idle executors form a line in Redis. One of them has "the watch": it blocks on the queues. The
+others wait to be given the watch, so that a push wakes only one.
+"""
 
 import math
 from collections.abc import Callable
@@ -57,7 +61,7 @@ class Idling:
         return now + _SHORTEST_WAIT if reply.state == "unleased" else math.inf
 
     def take_watch(self) -> float:
-        """Block on the queues. Returns when to call for what no blocked wait will tell."""
+        """Block on the queues. Returns when to call Redis anyway, for news or a closed queue."""
         rotation = self._exchange.rotation
         self._watching = True
         watched = rotation.watched()

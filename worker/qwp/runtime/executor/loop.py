@@ -120,7 +120,7 @@ class Executor:
                 return self._stopping
 
     def _wait(self, call_at: float) -> bool:
-        """Take in what happens, until there is reason to call Redis. True if that is the time."""
+        """Handle events until there is reason to call Redis. True if only `call_at` has come."""
         inbox = self._inbox
         ended: list[Run] = []
         self._watchdog.step = 0
@@ -157,12 +157,12 @@ class Executor:
         if export.changed:  # before the jobs are settled, so that no crash loses what they counted
             export.send_changes()
         unsettled, single_slot, delays = self._unsettled, self._single_slot, self.retry_delays
-        judge = result_of
+        to_result = result_of
         if self._reporter:
-            judge = followed_result_of
+            to_result = followed_result_of
             self._reporter.remove(runs)
         for run in runs:
-            unsettled.append(judge(run, single_slot, delays, self._now))
+            unsettled.append(to_result(run, single_slot, delays, self._now))
             if unsettled[-1].outcome == "success":
                 continue
             if run.lacked_a_thread:
@@ -204,14 +204,16 @@ class Executor:
         settling = [*resent, *sent] if resent else sent
         settlements = [result.settlement for result in settling]
 
-        def log() -> None:
+        def log_successes() -> None:
             self._watchdog.step = next(self._steps)
             results.log_quick_successes(sent)
             self._watchdog.step = 0
 
         self._watchdog.step = 0
         try:
-            reply, entries = self._exchange.call(settlements, want, self._running, polling, log)
+            reply, entries = self._exchange.call(
+                settlements, want, self._running, polling, meanwhile=log_successes
+            )
         except RedisError as error:
             self._unsettled = sent + self._unsettled
             if not (want or self._unsettled):
@@ -259,6 +261,7 @@ class Executor:
             self._on_reserved(reply, entries)
 
     def _return_unknown(self, held: Sequence[Held]) -> None:
+        """Put back the jobs that Redis reserved for us in a call whose reply was lost."""
         # Each released job goes to the front of its queue, so release the newest first.
         for queue, token in sorted(held, key=lambda job: job.owner.reservation_order):
             if token not in self._owned:

@@ -25,10 +25,10 @@ class Run(Execution):
     started: float = 0.0  # stays 0 if no thread could be had for it
     duration: float = 0.0
     held_up_before: tuple[float, float] = 0.0, 0.0  # the totals of Stalls when it started
-    blocked_the_loop: float = 0.0  # seconds for which its own task was seen to
-    waited_for_a_thread: float = 0.0  # seconds for which other jobs had all of `to_thread`'s
+    blocked_the_loop: float = 0.0  # seconds for which its own task was seen blocking it
+    waited_for_a_thread: float = 0.0  # seconds for which other jobs had every `to_thread` thread
     task: asyncio.Task[None] | None = None
-    needs_the_loop: bool = False  # a `def` that has waited for it, as for an async hook
+    needs_the_loop: bool = False  # a `def` that has waited for the loop, to run an async hook, say
     overdue: Blame | None = None
     cancelled: bool = False  # by us, at its timeout or because somebody has cancelled the job
     disturbed: bool = False  # its task was cancelled, and not by its own code

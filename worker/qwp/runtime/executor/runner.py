@@ -71,9 +71,10 @@ class Runner:
             loop.call_soon_threadsafe(self._create_tasks, loop, runs)
 
     def measure_stalls(self, now: float, tick: float) -> None:
-        """For the watchdog, after each tick. A job does not hold itself up."""
+        """For the watchdog, after each tick. A job is not excused by a stall that it causes."""
         loop = self.loop.shared
-        # By the clock, as the stall is, or a late wake-up would count as another job's doing.
+        # Stalls are measured by the clock, so this must be too. If we added only `tick` after a
+        # late wake-up, the rest of the delay would look like another job's doing.
         elapsed, self._measured_at = now - self._measured_at, now
         if loop and self.stalls.probe_sent_at and (blocker := asyncio.current_task(loop)):
             for run in self._runs:
@@ -92,7 +93,7 @@ class Runner:
             if not run or run.overdue or not 0 < run.started <= now - run.timeout:
                 continue
             if run.task or not run.handler.is_async:  # else the loop has yet to start it
-                self._judge(run, now)
+                self._assign_blame(run, now)
                 if task := run.task:
                     task.get_loop().call_soon_threadsafe(self._cancel, run, task)
         if self._unstarted:
@@ -112,8 +113,10 @@ class Runner:
         """For a cancelled run: whether only the end of this process will stop all that it began."""
         return self.loop.offloads.is_working_for(run.job) or has_child_younger_than(run.duration)
 
-    def _judge(self, run: Run, now: float, succeeded: bool = False) -> None:
-        # With no neighbour, only a pause of the whole process excuses a job, once it has succeeded.
+    def _assign_blame(self, run: Run, now: float, succeeded: bool = False) -> None:
+        """Decide whether an overdue run is to blame, or may have been held up by something else."""
+        # At concurrency 1 no other job can have held it up. But the whole process may have been
+        # paused, and we accept that excuse from a job that has succeeded.
         held_up = (succeeded or not self._inline) and self.stalls.held_up(run, now)
         if held_up or self._slots.shared[OUTPUT_BLOCKED]:
             run.overdue = "unclear"
@@ -189,7 +192,7 @@ class Runner:
         now = monotonic()
         run.duration = duration = now - run.started
         if duration > run.timeout and not run.overdue:
-            self._judge(run, now, succeeded=run.error is None)
+            self._assign_blame(run, now, succeeded=run.error is None)
         if run.error is not None and isinstance(run.error, _CANCELLED):
             run.disturbed = True  # also when only something that it awaited was cancelled
         self._runs[run.slot] = run.task = None

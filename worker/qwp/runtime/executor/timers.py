@@ -1,7 +1,7 @@
 """Making an event loop's timers fire on time.
 
-epoll counts in milliseconds, so asyncio's timers are up to two late. A job that sleeps keeps its
-slot for that long, which is a twentieth of a job of 20 ms.
+epoll counts in milliseconds, so asyncio's timers fire up to 2 ms late. A job that sleeps then keeps
+its slot longer: about 5% longer, if it sleeps for 20 ms.
 """
 
 import asyncio
@@ -10,8 +10,8 @@ import select
 import selectors
 from typing import Any
 
-_MAX_DESCRIPTOR = 1023  # that `select` takes
-_NEARLY_DUE = 0.002
+_MAX_DESCRIPTOR = 1023  # `select.select` refuses a higher one
+_NEARLY_DUE = 0.002  # seconds
 
 
 def make_punctual(loop: asyncio.AbstractEventLoop) -> None:

@@ -24,10 +24,11 @@ _IDLE_TICK = 0.2
 class Watchdog:
     def __init__(self, slots: Slots, concurrency: int, runner: Runner) -> None:
         self._shared, self._concurrency, self._runner = slots.shared, concurrency, runner
-        # The main thread numbers the steps in which it may meet a handler's objects or locks, and
-        # sets 0 while it waits for something that has its own time limit.
+        # Outside a job, the main thread can still hang on a handler's objects or locks. So it gives
+        # each such step a new number, and a number that stays means that it is stuck. It sets 0
+        # while it waits for something that has its own time limit.
         self.step = 0
-        self.limit_seen = 0.0  # the one that the main thread last acted on
+        self.limit_seen = 0.0  # the limit on slots that the main thread last acted on
 
     def start(self, config_pipe: int, drain: Callable[[], None], wake: Callable[[], None]) -> None:
         """Call `drain` when the pipe closes, and `wake` when the supervisor has news."""

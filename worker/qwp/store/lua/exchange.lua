@@ -27,7 +27,7 @@
 --   in_line: whether it may be in the line now
 --   polling: whether it calls because nothing has woken it for --sleep
 --   news: the arguments of read_news in lib/news.lua, or false
---   bodies: if the call only trades one success for one job, the arguments of lib/next_job.lua
+--   bodies: if it only settles one success and wants one job, the arguments of lib/next_job.lua
 -- Result: {a qwp.store.exchange.Reply as JSON, job...}. The Reply's `taken` has each job's queue
 --   and token, in the same order. With `news`, a list of names follows the jobs. Or else what
 --   next_job returns.

@@ -8,7 +8,7 @@
 --   queue: its name. The request is MessagePack values in a row.
 --   sender: as lib/receipts.lua takes it
 --   call: likewise, but as text
---   announced: whether this sender has lately told the workers of this queue
+--   announced: whether this sender has lately marked the queue as known and active
 --   bodies: the jobs
 -- Result: ''
 
