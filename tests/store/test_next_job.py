@@ -119,3 +119,24 @@ def test_they_agree_under_other_settings(redis_server, steps, settings, copes):
     expected, _ = after_one_for_one(redis_server, steps, short_way=False, **settings)
 
     assert after_one_for_one(redis_server, steps, short_way=True, **settings) == (expected, copes)
+
+
+def test_in_strict_order_the_short_way_is_tried_only_while_the_first_queue_has_jobs(redis_server):
+    redis = redis_server.client
+    worker = Consumer(redis_server.url, fair_by="", queues=["urgent", "q"], queue_order="strict")
+    redis.lpush("queue:q:pending", *(entry(str(number)) for number in range(3)))
+    reply, _ = worker.exchange.call([], 1)
+    log = CommandLog(redis)
+
+    def next_job():
+        """Its queue; how many ways the call tried; and whether the short way was enough."""
+        nonlocal reply
+        reply, _ = worker.exchange.call([Settlement(*reply.places()[0], "done")], 1)
+        inside = [words[0] for call in log.take(own=True) for words in call.inside]
+        return reply.places()[0][0], inside.count(b"TIME"), inside.count(b"HMGET") == 1
+
+    assert next_job() == ("q", 1, False)
+    redis.lpush("queue:urgent:pending", entry("a"), entry("b"))
+    assert next_job() == ("urgent", 1, False)
+    assert next_job() == ("urgent", 1, True)
+    worker.store.close()

@@ -117,6 +117,7 @@ class Exchange:
             self._limits or False, self._tenancy or False, self._keep,
         )  # fmt: skip
         self.may_try_next_job = not (self._tenancy or self._keep)  # see _call_with_next_job
+        self._unavailable: tuple[str, ...] = ()  # queues that the last call found drained or closed
         self._call = 1
         self._knows_turn = len(settings.queues) == 1
         self.in_line = False  # whether it may be in the line of idle executors
@@ -172,7 +173,8 @@ class Exchange:
             self.in_line = reply.place is not None
         for queue, _ in reply.taken:
             rotation.served(queue, now)
-        if reply.drained or reply.closed:
+        self._unavailable = reply.drained + reply.closed
+        if self._unavailable:
             rotation.rest(reply.drained, reply.closed, now)
         if news:
             self._take_in_news(names_of(jobs.pop()), reply, now)
@@ -181,6 +183,10 @@ class Exchange:
         return reply, jobs
 
     def _suits_next_job(self, queue: str) -> bool:
+        # In strict order the first queue may stay empty or paused while later ones have a backlog.
+        # Trying it the short way would then only add commands to every job.
+        if queue in self._unavailable:
+            return False
         return self.may_try_next_job and queue not in self._limits
 
     def _call_with_next_job(
