@@ -140,3 +140,18 @@ def test_in_strict_order_the_short_way_is_tried_only_while_the_first_queue_has_j
     assert next_job() == ("urgent", 1, False)
     assert next_job() == ("urgent", 1, True)
     worker.store.close()
+
+
+def test_a_worker_that_keeps_up_with_the_pushes_does_not_try_the_short_way(redis_server):
+    redis, worker = redis_server.client, Consumer(redis_server.url, fair_by="")
+    worker.take(1)
+    log = CommandLog(redis)
+
+    for number in range(3):
+        redis.lpush("queue:q:pending", entry(str(number)))
+        reply, _ = worker.exchange.call([], 1)
+        worker.exchange.call([Settlement(*reply.places()[0], "done")], 1)
+
+    inside = [words[0] for call in log.take(own=True) for words in call.inside]
+    assert inside.count(b"LMOVE") == 3 * 2  # one finds the job, and one finds no other
+    worker.store.close()

@@ -118,6 +118,7 @@ class Exchange:
         )  # fmt: skip
         self.may_try_next_job = not (self._tenancy or self._keep)  # see _call_with_next_job
         self._unavailable: tuple[str, ...] = ()  # queues that the last call found drained or closed
+        self._was_idle = False  # before the last call
         self._call = 1
         self._knows_turn = len(settings.queues) == 1
         self.in_line = False  # whether it may be in the line of idle executors
@@ -173,7 +174,7 @@ class Exchange:
             self.in_line = reply.place is not None
         for queue, _ in reply.taken:
             rotation.served(queue, now)
-        self._unavailable = reply.drained + reply.closed
+        self._unavailable, self._was_idle = reply.drained + reply.closed, in_line
         if self._unavailable:
             rotation.rest(reply.drained, reply.closed, now)
         if news:
@@ -183,9 +184,9 @@ class Exchange:
         return reply, jobs
 
     def _suits_next_job(self, queue: str) -> bool:
-        # In strict order the first queue may stay empty or paused while later ones have a backlog.
-        # Trying it the short way would then only add commands to every job.
-        if queue in self._unavailable:
+        # Trying the short way in vain only adds commands. That would happen for every job when
+        # workers keep up with the pushes, or in strict order if the first queue stays empty.
+        if self._was_idle or queue in self._unavailable:
             return False
         return self.may_try_next_job and queue not in self._limits
 
