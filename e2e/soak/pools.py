@@ -10,7 +10,7 @@ from e2e.soak.facts import MAIN, REQUEUES, STEADY, TICKS
 from e2e.support.cluster import until
 from e2e.support.namespace import Namespace
 
-PATIENCE = 1000  # if pods start slowly, as on a busy machine, a pool keeps some for 15 minutes
+PATIENCE = 600
 
 
 @dataclass
@@ -20,7 +20,8 @@ class Pools:
     features: bool = False
     schedules: bool = False
     pinned: int | None = None  # MAIN's size
-    winding_down: bool = False
+    resting: bool = False  # MAIN should go to zero pods
+    winding_down: bool = False  # and STEADY too
 
     def change(self, **changes):
         vars(self).update(changes)
@@ -69,7 +70,9 @@ class Pools:
             "worker": {"jobTimeoutSeconds": 120, "logLevel": "warning"},
         }
         if self.features:
-            spec["scaling"] |= {"targetWaitSeconds": 30}
+            # If pods take most of the target to start, as on a busy machine, a pool keeps one ready
+            # for up to 15 minutes.
+            spec["scaling"] |= {"targetWaitSeconds": 300 if self.resting else 30}
             spec["worker"] |= {
                 "fairBy": "system_id",
                 "tenantConcurrency": [f"{name}=6"],

@@ -125,14 +125,17 @@ class Soak:
 
     def rest(self):
         self.say("rest at zero pods")
+        self.drain()
+        self.pools.change(resting=True)
         until(lambda: not self.ns.pods(MAIN), f"{MAIN} to go to zero", PATIENCE)
+        self.pools.change(resting=False)
 
     def wind_down(self):
         self.say("drain")
         self.drain()
         self.facts.last_worked = self.journal.now()
         self.say("return to zero pods")
-        self.pools.change(winding_down=True)
+        self.pools.change(resting=True, winding_down=True)
         until(lambda: not self.ns.list("pods", "qwp.dev/pool"), "zero pods", PATIENCE)
         self.say("let keys expire")
         client, wait = self.ns.redis.client, self.plan.ttl_wait
