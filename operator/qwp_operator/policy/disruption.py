@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from qwp_operator.policy.workload import Pod
 
 IDLE_AFTER = 30  # seconds: so a pod is patched at most twice in that time, however short its jobs
-_PODS_A_PASS = 20  # patches are made one by one, and must not hold up the next decision
+_PODS_PER_PASS = 20  # patches are made one by one, and must not hold up the next decision
 
 _LOCAL_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 _OUR_VOLUME = "qwp-tmp"
@@ -47,7 +47,7 @@ def patches(
             continue
         if patch := {**_protection(pod.annotations, busy), **_free_volume(pod.annotations)}:
             found[pod.name] = patch
-        if len(found) == _PODS_A_PASS:
+        if len(found) == _PODS_PER_PASS:
             break
     return found
 

@@ -18,7 +18,7 @@ from qwp.store.tenancy import tenancy_of
 _RANK_WIDTH = 1024  # as in lua/lib/watch.lua
 # The "news" is the list of queues that have had jobs lately, for a worker with too many to watch.
 # Every executor asks for it, so the longer the list is, the less often each asks.
-_NEWS_EVERY, _NEWS_AT_LEAST_EVERY, _NAMES_A_SECOND = 0.25, 4.0, 400
+_NEWS_EVERY, _NEWS_AT_LEAST_EVERY, _NAMES_PER_SECOND = 0.25, 4.0, 400
 _KNOWN_QUEUES_EVERY = 1.0
 
 
@@ -240,5 +240,5 @@ class Exchange:
     def _take_in_news(self, queues: list[str], reply: Reply, now: float) -> None:
         self.rotation.hear(queues, reply.news_is_complete, now)
         self._news_since = reply.now
-        every = min(max(len(queues) / _NAMES_A_SECOND, _NEWS_EVERY), _NEWS_AT_LEAST_EVERY)
+        every = min(max(len(queues) / _NAMES_PER_SECOND, _NEWS_EVERY), _NEWS_AT_LEAST_EVERY)
         self.news_at = now + (_KNOWN_QUEUES_EVERY if reply.news_is_complete else every)

@@ -18,7 +18,7 @@ _TICK = 0.25  # progress is sent this often at most, so a shorter job costs Redi
 _CHECK_EVERY = 0.7  # with that, a job hears of a cancel within a second
 _LATE = 0.02  # a tick that overruns by so much has waited for the GIL
 _SHORT_TURN = 0.0002
-_JOBS_A_CALL = 250
+_JOBS_PER_CALL = 250
 
 
 class Reporter:
@@ -70,8 +70,8 @@ class Reporter:
                 due.append((token, [job.id, *fields]))
             elif ask_about_all and run.started < a_tick_ago and not job.tracker.cancelled:
                 due.append((token, [job.id]))
-        for start in range(0, len(due), _JOBS_A_CALL):
-            reports = dict(due[start : start + _JOBS_A_CALL])
+        for start in range(0, len(due), _JOBS_PER_CALL):
+            reports = dict(due[start : start + _JOBS_PER_CALL])
             for token in self._store.records.report(reports):
                 runs[token][1].tracker.cancelled = True
             self._sent |= {token: report[1:] for token, report in reports.items() if report[1:]}

@@ -25,7 +25,7 @@ local KEEP_RESULT_MARK = import('mark')
 local once = import('receipts')
 local request = import('request')
 local note_tick_ending = import('tick_endings')
-local schedule = import('waiting')
+local enqueue_after = import('waiting')
 
 local queue = request.queue
 local list = request.kind == 'failed' and failed_key(queue) or exhausted_key(queue)
@@ -51,7 +51,7 @@ local function move(position, action, delay, entry, body)
   local index = locate(position, entry)
   if not index then return end
   if action == 'retry' then
-    schedule(queue, body, delay)
+    enqueue_after(queue, body, delay)
     note_tick_ending('', body)
     if string.find(body, KEEP_RESULT_MARK, 1, true) then
       local ensure_record = import('record_moves')

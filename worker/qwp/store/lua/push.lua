@@ -20,14 +20,14 @@ local mark_active = import('queues')
 local once = import('receipts')
 local request = import('request')
 local still_waits = import('still_waits')
-local schedule = import('waiting')
+local enqueue_after = import('waiting')
 
 local queue, records, last = request.queue, request.records, #ARGV
 
 local function push()
   redis.call('SADD', queues_key, queue)
   if request.delay > 0 then
-    for index = 3, last do schedule(queue, ARGV[index], request.delay) end
+    for index = 3, last do enqueue_after(queue, ARGV[index], request.delay) end
   else
     redis.call(APPEND, pending_key(queue), unpack(ARGV, 3, last))
     mark_active(queue)

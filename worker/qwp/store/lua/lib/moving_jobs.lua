@@ -5,16 +5,16 @@ local identify = import('followed')
 local from_oldest = import('positions')
 local KEEP_RESULT_MARK = import('mark')
 
-local ENTRIES_A_PLACE = 200
+local ENTRIES_PER_PLACE = 200
 
--- Guarantee: It stops at ENTRIES_A_PLACE entries, or at a quarter of the byte budget.
+-- Guarantee: It stops at ENTRIES_PER_PLACE entries, or at a quarter of the byte budget.
 -- Inputs:
 --   ids: the list to which those of followed jobs are added
 --   entry_at: a function of 0, 1, 2 and so on, which gives an entry, or nothing after the last
 -- Result: none
 local function add_ids(ids, entry_at)
   local bytes_left = BYTE_BUDGET / 4
-  for position = 0, ENTRIES_A_PLACE - 1 do
+  for position = 0, ENTRIES_PER_PLACE - 1 do
     local job = bytes_left > 0 and entry_at(position)
     if not job then return end
     bytes_left = bytes_left - #job

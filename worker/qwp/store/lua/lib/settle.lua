@@ -13,7 +13,7 @@ local hold_as_suspect = import('suspects')
 local tenant_under, give_start_back, return_to_tenant = import('tenant_returns')
 local free_slots = import('tenant_slots')
 local owner_of = import('tokens')
-local put_back, schedule = import('waiting')
+local put_back, enqueue_after = import('waiting')
 
 -- Guarantee: Only a job's owner moves it, and only once. If it raises, the job is still owned.
 --   Its record moves with it, and one that has been cancelled ends so, whatever was asked.
@@ -50,7 +50,7 @@ local function settle(tenancy, by_default, settlement)
 
   -- Scripts don't roll back, so the destination is written first. After it, nothing may fail.
   if action == 'retry' then
-    schedule(queue, body, delay)
+    enqueue_after(queue, body, delay)
   elseif action == 'release' or action == 'unreserve' then
     if not (tenant and return_to_tenant(queue, tenant, body)) then put_back(queue, body) end
   elseif action == 'forward' then

@@ -42,7 +42,7 @@ end
 --   job: its bytes
 --   delay: seconds to spend in `delayed`; with 0 it goes to the back of `pending`
 -- Result: none
-local function schedule(queue, job, delay)
+local function enqueue_after(queue, job, delay)
   if delay <= 0 then return enqueue(queue, job, APPEND, now) end
   -- A sorted set keeps identical members once. Trailing blanks make this one differ, and JSON
   -- ignores them.
@@ -61,4 +61,4 @@ local function due_since(due)
   return due >= 1e12 and math.min(math.floor(due), now) or now
 end
 
-export(due_since, enqueue, put_back, was_put_back, schedule)
+export(due_since, enqueue, put_back, was_put_back, enqueue_after)
