@@ -1,3 +1,3 @@
-from tests.support.imports import imports
+from tests.support.import_jobs import imports
 
 __all__ = ["imports"]

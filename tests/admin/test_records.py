@@ -6,7 +6,7 @@ import pytest
 
 from qwp.admin import record_text, records
 from qwp.protocol import WorkerInfo, WorkerState
-from tests.support.imports import QUEUE
+from tests.support.import_jobs import QUEUE
 from tests.support.php_jobs import entry, fill
 from tests.support.records import make_audit_due
 

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.dashboard.browsing import PATIENCE, Traffic, new_page
-from tests.support.imports import imports
+from tests.support.import_jobs import imports
 from tests.support.tools import find
 from tests.support.wait import wait_until
 from tests.support.worker import QWP, clean_environment

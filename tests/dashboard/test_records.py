@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.browsing import button, notice, press, row
 from tests.dashboard.test_lost_answers import DropsFirstAnswerToPost
-from tests.support.imports import QUEUE
+from tests.support.import_jobs import QUEUE
 
 MARKUP = "<img src=x onerror=alert(1)></pre>"
 

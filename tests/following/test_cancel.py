@@ -92,16 +92,20 @@ def test_its_neighbours_go_on(client, harness, work):
     assert len(harness.runs()) == 3
 
 
-def test_jobs_that_compute_take_shorter_turns_while_it_asks_for_cancels(client, work):
+def test_busy_threads_yield_the_gil_sooner_while_the_worker_checks_for_cancels(client, work):
     busy = client.push_batch("q", "compute", [{}] * 8)
-    witness = client.push("q", "compute_until_turns_shorten", keep_result=60)
+    witness = client.push("q", "compute_until_switch_interval_falls", keep_result=60)
     work("--concurrency=9")
     assert client.wait(witness).state == "succeeded"
 
     client.cancel(busy)
 
     assert client.wait(busy).cancelled == 8
-    wait_until(lambda: client.wait(client.push("q", "turn", keep_result=60)).result == 0.005)
+
+    def switch_interval():
+        return client.wait(client.push("q", "switch_interval", keep_result=60)).result
+
+    wait_until(lambda: switch_interval() == 0.005)  # Python's default
 
 
 def test_a_thread_that_a_cancelled_job_leaves_behind_ends_with_its_executor(client, harness, work):

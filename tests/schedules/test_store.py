@@ -13,10 +13,11 @@ from qwp.protocol import WorkerInfo, WorkerState
 from qwp.schedules import Schedule
 from qwp.store import Store, declarations
 from qwp.store.connection import RedisConnection
+from tests.support.declared import RARELY
 from tests.support.ticks import move_tick
 
 POOL = "shop/main"
-RARELY, RARELY_TOO = "0 0 29 2 *", "0 12 29 2 *"  # so that no real tick falls within a test
+RARELY_TOO = "0 12 29 2 *"
 
 
 def schedule(job="report", payload=None, cron=RARELY, queue="q"):

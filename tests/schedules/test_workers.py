@@ -4,10 +4,10 @@ import pytest
 
 from qwp.schedules import Schedule
 from tests.support.command_log import CommandLog
+from tests.support.declared import RARELY
 from tests.support.ticks import move_tick
 from tests.support.wait import wait_until
 
-RARELY = "0 0 29 2 *"  # so that no real tick falls within a test
 HANDLERS = """
 import qwp
 

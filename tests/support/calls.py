@@ -8,7 +8,7 @@ import pytest
 from qwp.store.connection import RedisConnection
 
 MIB = 2**20
-BUDGET = 4 * MIB
+BUDGET = 4 * MIB  # the bytes of jobs that one call to Redis may move
 
 
 class Call(NamedTuple):

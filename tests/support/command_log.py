@@ -13,7 +13,7 @@ IN_A_SCRIPT = b"?:0"  # the address of a command that a script ran
 SHORTENED = re.compile(rb"\.\.\. \((\d+) more bytes\)$")
 
 
-class Call(NamedTuple):
+class LoggedCall(NamedTuple):
     """A command that a client sent. Redis logs 32 words of it at most, and 128 bytes of each."""
 
     port: int
@@ -40,7 +40,7 @@ class CommandLog:
         self._redis.slowlog_reset()
 
     def take(self, own=False):
-        """The calls since the last look, oldest first. With `own`, also those of the test."""
+        """Empty the log, and return its calls, oldest first. With `own`, the test's too."""
         # Two words, so that redis-py does not join each command's arguments.
         pipeline = self._redis.pipeline().execute_command("SLOWLOG", "GET", -1)
         entries, _ = pipeline.slowlog_reset().execute()
@@ -49,7 +49,7 @@ class CommandLog:
             if address == IN_A_SCRIPT:  # logged before their script, which ends after them
                 inside.append(words)
             else:
-                calls.append(Call(int(address.rpartition(b":")[2]), words, inside))
+                calls.append(LoggedCall(int(address.rpartition(b":")[2]), words, inside))
                 inside = []
         left_out = set() if own else ports_of(psutil.Process())
         return [call for call in calls if call.port not in left_out]

@@ -75,8 +75,8 @@ def until_cancelled(payload, job):
     return "half of it"
 
 
-@qwp.handler("compute_until_turns_shorten")
-def compute_until_turns_shorten(payload, job):
+@qwp.handler("compute_until_switch_interval_falls")
+def compute_until_switch_interval_falls(payload, job):
     while sys.getswitchinterval() > 0.001:
         pass
 
@@ -87,8 +87,8 @@ def compute(payload, job):
         pass
 
 
-@qwp.handler("turn")
-def turn(payload, job):
+@qwp.handler("switch_interval")
+def switch_interval(payload, job):
     return sys.getswitchinterval()
 
 

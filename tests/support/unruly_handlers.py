@@ -335,7 +335,7 @@ async def stop_loop(payload, job):
 
 @qwp.handler("exhaust_threads")
 def exhaust_threads(payload, job):
-    threading.stack_size(2**60)  # no thread can start now, and the machine is none the worse
+    threading.stack_size(2**60)  # no thread can start now, yet no real resource is used up
     record_run(job)
 
 

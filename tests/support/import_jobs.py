@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.wait import wait_until
+from tests.support.records import wait_for_status
 
 QUEUE = "imports"
 HANDLERS = """
@@ -38,11 +38,7 @@ class Imports:
         return self._client.push_batch(QUEUE, "chunk", payloads, 1, then=(then_queue, "finish", {}))
 
     def wait_for(self, job_id, **fields):
-        def reached():
-            status = self._client.status(job_id)
-            return all(getattr(status, name) == value for name, value in fields.items())
-
-        wait_until(reached, what=f"{job_id} to have {fields}")
+        wait_for_status(self._client, job_id, **fields)
         return job_id
 
     def running(self, **payload):
