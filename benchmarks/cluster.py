@@ -159,7 +159,7 @@ def from_zero(ns: Any) -> list[Row]:
 def failover(ns: Any, operator: Any, last: IdlePool) -> list[Row]:
     """A new leader reads idle pools in the order of their names, so `burst` is the first."""
     ns.wait_idle("burst")
-    ns.cluster.node_helper(operator.leader()["spec"]["nodeName"])
+    ns.cluster.debug_pod(operator.leader()["spec"]["nodeName"])
     killed = time.time()
     operator.kill_leader()
     ns.redis.push("burst")

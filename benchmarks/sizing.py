@@ -9,10 +9,10 @@ from tabulate import tabulate
 
 from benchmarks.traces import LOADS, Jobs, around, burst, random_arrivals
 from e2e.support import providers
-from e2e.support import replay as real
 from e2e.support.cluster import until
 from e2e.support.namespace import Namespace
 from e2e.support.operator import Operator
+from e2e.support.replay import ClusterReplay
 from e2e.support.shell import ROOT, step
 from qwp_operator.simulation.plot import draw
 from qwp_operator.simulation.pods import Conditions
@@ -104,7 +104,7 @@ def compare(ns: Namespace, operator: Operator, name: str, jobs: Jobs) -> list[tu
     ns.apply_pool(name, worker={"concurrency": CLUSTER_SLOTS}, scaling=CLUSTER_SCALING)
     ns.wait_idle(name)
     alone = total(operator.metrics(), "qwp_pool_pod_start_seconds", namespace=ns.name, pool=name)
-    with real.Replay(ns, name) as run:
+    with ClusterReplay(ns, name) as run:
         run.push(jobs)
         run.wait_until_done()
         until(lambda: not run.present, "the pool to return to zero")

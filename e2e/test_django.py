@@ -5,11 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from e2e.support import images
-from e2e.support.cluster import is_ready, until
+from e2e.support.cluster import RESTRICTED, is_ready, until
 from e2e.support.mariadb_pod import mariadb
 from e2e.support.newsletter import FOLDER, Database, Site, addresses
 from e2e.support.pools import edit, names, store, wait_ready
-from e2e.support.redis_pod import RESTRICTED
 
 POOL = "newsletter"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from e2e.support import images
 from e2e.support.api_proxy import ApiProxy
-from e2e.support.cluster import until
+from e2e.support.cluster import RESTRICTED, until
 from e2e.support.namespace import Namespace
 from e2e.support.pools import (
     api_writes,
@@ -23,7 +23,6 @@ from e2e.support.pools import (
     wait_runs,
     worker_states,
 )
-from e2e.support.redis_pod import RESTRICTED
 from tests.monitoring.samples import total
 from tests.support.worker import clean_environment
 
@@ -45,7 +44,7 @@ def start_a_shrink_that_must_wait(ns, pool):
 
 
 def test_killing_the_leader_during_a_shrink_and_a_rollout(ns, installed_operator):
-    ns.cluster.node_helper(installed_operator.leader()["spec"]["nodeName"])
+    ns.cluster.debug_pod(installed_operator.leader()["spec"]["nodeName"])
     new_image = ns.image("v2")
     ns.apply_pool("rolling", replicas=3)
     ids = start_a_shrink_that_must_wait(ns, "shrinking")

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.traces import around, burst, random_arrivals
 from e2e.support.cluster import until
-from e2e.support.replay import Replay
+from e2e.support.replay import ClusterReplay
 from tests.monitoring.samples import total
 
 RULES = {
@@ -21,7 +21,7 @@ def test_after_a_burst_a_trickle_is_left_with_one_pod_under_either_rule(ns, inst
         ns.wait_idle(pool)
 
     def burst_then_trickle(pool):
-        with Replay(ns, pool) as replay:
+        with ClusterReplay(ns, pool) as replay:
             trickle = random_arrivals(lambda _: 1.5, lambda _: 2, 180)
             replay.push(
                 burst(0, 150, 1000, around(2)) + trickle,

@@ -21,7 +21,7 @@ import qwp
 
 TIMEOUT = 2
 FOR_EVER = 600
-RUNS_A_SAMPLE = 50
+RUNS_PER_SAMPLE = 50
 PROCESS = os.urandom(4).hex()
 
 host, port = os.environ["SOAK_JOURNAL"].split(":")
@@ -49,7 +49,7 @@ def start_time(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
 
 
-# A restarted container has the same pod and pids, so its start tells its supervisor from the last.
+# A restarted container has the same pod name and pids, so the name includes the start time.
 supervisor = f"{socket.gethostname()}/{os.getppid()}@{start_time(os.getppid())}"
 write("process", PROCESS, socket.gethostname(), os.getpid(), os.environ["CODE_VERSION"], supervisor)
 
@@ -59,7 +59,7 @@ def recorded(payload, job):
     """Record the run, and then fail it if the payload asks for that."""
     run = next(run_numbers)
     write("start", PROCESS, run, payload.get("n", job.id), job.attempts, round(time.time(), 3))
-    if run % RUNS_A_SAMPLE == 0:
+    if run % RUNS_PER_SAMPLE == 0:
         write("memory", PROCESS, run, resident_bytes("self"), resident_bytes(os.getppid()))
     yield
     write("end", PROCESS, run, round(time.time(), 3))

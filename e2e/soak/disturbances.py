@@ -18,7 +18,7 @@ class Disturbances:
 
     def roll_out(self):
         self._switch_version()
-        self.pools.await_rollouts()
+        self.pools.wait_for_rollouts()
 
     def roll_out_and_back(self):
         self._switch_version()
@@ -56,17 +56,17 @@ class Disturbances:
         """In the middle of a rollout."""
         self._switch_version()
         self.operator.kill_leader()
-        self.pools.await_rollouts()
+        self.pools.wait_for_rollouts()
 
     def restart_redis(self):
-        """In order, so that Redis writes out its AOF: a crash may lose what it has acknowledged."""
+        """A clean shutdown, which writes out the AOF. A crash may lose acknowledged writes."""
         with self.producer.lock, self._outage():
             self.ns.redis.restart()
 
     def cut_redis(self):
         with self._outage():
             self.ns.redis.cut()
-            time.sleep(self.random.uniform(2, 20))  # on both sides of the lease
+            time.sleep(self.random.uniform(2, 20))  # sometimes longer than a lease, sometimes not
             self.ns.redis.mend()
 
     def _switch_version(self):
@@ -93,5 +93,5 @@ class Disturbances:
     def _outage(self):
         began = self.journal.now()
         yield
-        self.ns.redis.await_service()
+        self.ns.redis.wait_for_service()
         self.facts.outages.append(Outage(began, self.journal.now()))

@@ -117,4 +117,4 @@ class Facts(Struct):
     failures: list[Failure] = []
     totals: dict[tuple[str, str], int] = {}  # by queue, and processed, failed or exhausted
     keys: list[Key] = []
-    waited_for_ttls: float = 0  # a key that had less to live than this should have gone
+    waited_for_ttls: float = 0  # seconds; a key with a shorter TTL should have gone

@@ -4,7 +4,7 @@ import msgspec
 
 from e2e.soak.facts import BatchEnding, Process, Run, Sample, Tick
 
-BYTES_A_READ = 2**20
+BYTES_PER_READ = 2**20
 
 
 class Journal:
@@ -15,12 +15,12 @@ class Journal:
 
     def read(self):
         """Take in the lines that are new."""
-        while text := self.client.getrange("journal", self._offset, self._offset + BYTES_A_READ):
+        while text := self.client.getrange("journal", self._offset, self._offset + BYTES_PER_READ):
             whole_lines = text[: text.rindex("\n") + 1]
             self._offset += len(whole_lines)
             for line in whole_lines.splitlines():
                 self._add(msgspec.json.decode(line))
-            if len(text) <= BYTES_A_READ:
+            if len(text) <= BYTES_PER_READ:
                 return
 
     def release(self, victim):

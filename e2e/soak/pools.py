@@ -10,7 +10,7 @@ from e2e.soak.facts import MAIN, REQUEUES, STEADY, TICKS
 from e2e.support.cluster import until
 from e2e.support.namespace import Namespace
 
-PATIENCE = 600
+PATIENCE = 600  # seconds, for each of the soak's waits
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Pools:
         vars(self).update(changes)
         self.ns.apply(self._main(), self._steady())
 
-    def await_rollouts(self):
+    def wait_for_rollouts(self):
         """Until no pod of an earlier spec is left."""
 
         def rolled_out(name):

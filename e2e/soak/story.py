@@ -110,7 +110,7 @@ class Soak:
 
     def turn_features_on(self):
         self.pools.change(features=True, schedules=True)
-        self.pools.await_rollouts()
+        self.pools.wait_for_rollouts()
         self.producer.features = True
         until(lambda: self.count_schedules() == len(SCHEDULES), "the schedules", PATIENCE)
         self.facts.scheduled = self.journal.now(), math.inf

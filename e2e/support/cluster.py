@@ -20,6 +20,13 @@ API_GROUPS = {
     "replicasets": "apis/apps/v1",
 }
 TOOLS_NAMESPACE = "qwp-e2e-tools"
+# A container's securityContext that meets the `restricted` Pod Security Standard.
+RESTRICTED = {
+    "runAsNonRoot": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
 
 
 def until(condition, what=None, timeout=90):
@@ -116,16 +123,16 @@ class Cluster:
 
         container = until(running, "the pod's status to name its container")
         script = 'kill -KILL $(grep -ls "$0" /proc/[0-9]*/cgroup | cut -d/ -f3) || true'
-        helper = self.node_helper(node)
-        self.kubectl("exec", "-n", TOOLS_NAMESPACE, helper, "--", "sh", "-c", script, container)
+        debugger = self.debug_pod(node)
+        self.kubectl("exec", "-n", TOOLS_NAMESPACE, debugger, "--", "sh", "-c", script, container)
 
-    def node_helper(self, node):
-        """A pod that sees the node's processes: nothing inside a container can kill its first."""
-        name = f"helper-{node}"
+    def debug_pod(self, node):
+        """A pod that sees the node's processes, since PID 1 cannot be killed from inside."""
+        name = f"debug-{node}"
         if not self.get("pods", name, TOOLS_NAMESPACE):
             self.create_namespace(TOOLS_NAMESPACE, "privileged")
             container = {
-                "name": "helper",
+                "name": "debug",
                 "image": self.load(images.REDIS),
                 "command": ["sleep", "infinity"],
                 "securityContext": {"runAsUser": 0},
@@ -133,7 +140,7 @@ class Cluster:
             spec = {"nodeName": node, "hostPID": True, "containers": [container]}
             pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
             self.apply(pod, namespace=TOOLS_NAMESPACE)
-        until(lambda: is_ready(self.get("pods", name, TOOLS_NAMESPACE)), "the node's helper pod")
+        until(lambda: is_ready(self.get("pods", name, TOOLS_NAMESPACE)), "the node's debug pod")
         return name
 
 

@@ -5,8 +5,7 @@ import contextlib
 import pymysql
 
 from e2e.support import images
-from e2e.support.cluster import is_ready, until
-from e2e.support.redis_pod import RESTRICTED
+from e2e.support.cluster import RESTRICTED, is_ready, until
 
 # A forwarded port arrives on the pod's loopback, the only address from which root may log in.
 START = """

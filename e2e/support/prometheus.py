@@ -11,9 +11,8 @@ import requests
 import yaml
 
 from e2e.support import images
-from e2e.support.cluster import is_ready, until
+from e2e.support.cluster import RESTRICTED, is_ready, until
 from e2e.support.operator import CHART, Operator
-from e2e.support.redis_pod import RESTRICTED
 
 
 def start_server(ns, name, package, command):

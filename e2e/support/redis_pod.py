@@ -10,14 +10,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from e2e.support import images
-from e2e.support.cluster import is_ready, until
-
-RESTRICTED = {
-    "runAsNonRoot": True,
-    "allowPrivilegeEscalation": False,
-    "capabilities": {"drop": ["ALL"]},
-    "seccompProfile": {"type": "RuntimeDefault"},
-}
+from e2e.support.cluster import RESTRICTED, is_ready, until
 
 
 def php_job(queue, name="work", payload=None, max_attempts=3):
@@ -59,7 +52,7 @@ class RedisPod:
             self.url, decode_responses=True, socket_timeout=30, retry=Retry(NoBackoff(), 0)
         )
         until(self.answers, "Redis to answer")
-        self.await_service()
+        self.wait_for_service()
 
     def close(self):
         self.client.close()
@@ -76,7 +69,7 @@ class RedisPod:
         except redis.ConnectionError:
             return False
 
-    def await_service(self):
+    def wait_for_service(self):
         until(self._service_answers, "Redis's Service")
 
     def _service_answers(self):

@@ -16,7 +16,7 @@ class PodLife:
     gone: float | None = None
 
 
-class Replay:
+class ClusterReplay:
     """Use it as a context, in which the pool's pods are watched. The queue has the pool's name."""
 
     def __init__(self, ns, pool):

@@ -1,6 +1,6 @@
 """Whether each `then` job came after its members, and was told how they had ended.
 
-One that is queued twice is a repeat that no fault explains, and is counted twice.
+Other checks catch one that is queued twice: as an unexplained repeat, and in the counters.
 """
 
 from e2e.soak.audit.problem import Problem

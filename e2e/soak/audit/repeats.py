@@ -17,11 +17,11 @@ RESULTS_WAIT_SECONDS = 25
 def untraced(facts):
     for job, run, cause in traced(facts):
         if not cause:
-            yield Problem(f"no fault explains the run after that in process {run.process.id}", job)
+            yield Problem(f"no fault explains why its run in {run.process.id} was repeated", job)
 
 
 def traced(facts):
-    """(job, run, cause or None) for each run that was followed by one that nobody asked for."""
+    """Yields (job, run, cause) for each run that was repeated. The cause is None if unknown."""
     harm = defaultdict(list)
     for job in facts.jobs:
         if job.name in ("crash", "hold_gil"):
@@ -30,7 +30,8 @@ def traced(facts):
     for key, runs in facts.runs.items():
         if len(runs) > 1:
             job = facts.jobs[key] if isinstance(key, int) else Job(-1, "", "tick")
-            # A harmful job is a suspect once, at no cost, and runs alone from then on.
+            # A harmful job may be repeated once with no fault: its first run beside other jobs
+            # only makes it a suspect, and spends no attempt. From then on it runs alone.
             excuses = iter(["a bad job's own doing"] if job.name in HARMFUL else [])
             for run in repeated(job, runs):
                 neighbours = [each for each in harm[run.process] if each[0] is not job]
