@@ -70,7 +70,7 @@ def start_up(operator: Any, pools: Sequence[IdlePool]) -> list[Row]:
 
 def at_rest(ns: Any, operator: Any, seconds: int) -> list[Row]:
     def counters() -> list[float]:
-        """The clock, then what is wanted for each second of it."""
+        """The time, the operator's and Redis's CPU seconds, and the scripts run so far."""
         scrape, redis = operator.metrics().splitlines(), ns.redis.client.info("everything")
         process = "\n".join(line for line in scrape if line.startswith("process_"))
         resident.append(total(process, "process_resident_memory_bytes") / 2**20)
@@ -139,7 +139,7 @@ def from_zero(ns: Any) -> list[Row]:
     asked, running = [], []
     for number in range(ROUNDS):
         ns.wait_idle("burst")
-        time.sleep(1 + number / ROUNDS)  # at a different point between two looks each time
+        time.sleep(1 + number / ROUNDS)  # at a different point between two polls each time
         pushed = time.time()
         job = ns.redis.push("burst")
         running.append(wait_runs(ns, job, "start")[0]["at"] - pushed)
@@ -185,7 +185,7 @@ def show(title: str, rows: Sequence[Row]) -> None:
     "--seconds",
     default=300,
     type=click.IntRange(1),
-    help="How long to watch them at rest. The operator's rarest duty comes every 300 s at most.",
+    help="How long to watch them at rest. The operator's rarest task comes every 300 s at most.",
 )
 def main(count: int, seconds: int) -> None:
     """Measure the operator on a cluster. Exits with 1 if a target is missed."""

@@ -20,6 +20,7 @@ from tests.support.worker import QWP, clean_environment
 
 ROOT = Path(__file__).parent.parent
 STALL_SECONDS = 30
+SLOW_MICROSECONDS = 1000
 WARM_UP = 0.1  # the share of each run's jobs that is left out of its rate
 ROUND_TRIP_SECONDS, DEPLOYED_PADDING = 0.001, 1000
 
@@ -233,6 +234,16 @@ class Bench:
     def redis_cpu_seconds(self) -> float:
         cpu = self.redis.info("cpu")
         return float(cpu["used_cpu_sys"] + cpu["used_cpu_user"])
+
+    def reset_slow_log(self) -> None:
+        self.redis.config_set("slowlog-log-slower-than", SLOW_MICROSECONDS)
+        self.redis.config_set("slowlog-max-len", 1_000_000)
+        self.redis.slowlog_reset()
+
+    def longest_command_ms(self) -> float:
+        """Since `reset_slow_log`. If no command was slow enough to be logged, the threshold."""
+        durations = (each["duration"] for each in self.redis.slowlog_get(-1))
+        return max(durations, default=SLOW_MICROSECONDS) / 1000
 
     def _family(self) -> list[psutil.Process]:
         parents = [psutil.Process(p.pid) for p in self._processes if p.poll() is None]

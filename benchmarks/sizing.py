@@ -124,7 +124,7 @@ def compare(ns: Namespace, operator: Operator, name: str, jobs: Jobs) -> list[tu
 
 def seconds_to_wake(ns: Namespace, name: str, pause: float) -> float:
     ns.wait_idle(name)
-    time.sleep(1 + pause)  # at a different point between two looks each time
+    time.sleep(1 + pause)  # at a different point between two polls each time
     pushed = time.time()
     ns.redis.push(name)
     while not ns.replicas(name):

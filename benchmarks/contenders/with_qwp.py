@@ -48,7 +48,7 @@ JOB = os.environ.get("BENCH_JOB", "sync_job")
 ALL_HANDLERS = sync_job, sync_result, sync_io, async_job, async_io, async_long
 HANDLERS = {f.__name__: f for f in ALL_HANDLERS if f.__name__ == JOB}
 if JOB in ("async_io", "async_long"):
-    import asyncio
+    import asyncio  # only here, so that it adds nothing to a sync worker's memory and start-up
 
 if __name__ == "__main__":
     # The command line may go on with the name of the client's method, and its keywords as JSON.

@@ -86,20 +86,18 @@ def one_round(bench: Bench, size: int) -> Figures:
     producer = Producer(bench, count)
     producer.start()
     dry_run, _ = delete(bench, "pending", "--dry-run")
-    bench.redis.config_set("slowlog-log-slower-than", 1000)
-    bench.redis.config_set("slowlog-max-len", 1_000_000)
-    bench.redis.slowlog_reset()
+    bench.reset_slow_log()
     try:
         seconds, deleted = delete(bench, "pending")
     finally:
         producer.stopped.set()
         producer.join()
-    longest = max((each["duration"] for each in bench.redis.slowlog_get(-1)), default=1000)
+    longest = bench.longest_command_ms()
     check(bench, count, producer.next, deleted)
     yield f"{size:,}: delete (s)", seconds
     yield f"{size:,}: delete, less a dry run (s)", seconds - dry_run
     yield f"{size:,}: jobs deleted", deleted
-    yield f"{size:,}: the longest script (ms)", longest / 1000
+    yield f"{size:,}: the longest script (ms)", longest
 
 
 def flooded_queue(bench: Bench) -> Figures:

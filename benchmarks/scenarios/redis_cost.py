@@ -19,14 +19,14 @@ LONG_JOBS = 10_000
 SETTLE_SECONDS = 2  # for what a worker does only once, after it starts
 
 
-class Load(NamedTuple):
+class RedisLoad(NamedTuple):
     """What Redis does in a second."""
 
     cpu_ms: float
     commands: float
 
 
-def watch(bench: Bench, seconds: float) -> Load:
+def watch(bench: Bench, seconds: float) -> RedisLoad:
     """Redis's load in the coming seconds, during which we send it nothing."""
 
     def commands() -> int:
@@ -36,7 +36,7 @@ def watch(bench: Bench, seconds: float) -> Load:
     cpu_before, began = bench.redis_cpu_seconds(), time.monotonic()
     time.sleep(seconds / 10 if bench.quick else seconds)
     cpu, elapsed = bench.redis_cpu_seconds() - cpu_before, time.monotonic() - began
-    return Load(1000 * cpu / elapsed, (commands() - commands_before) / elapsed)
+    return RedisLoad(1000 * cpu / elapsed, (commands() - commands_before) / elapsed)
 
 
 def check(bench: Bench, workers: int, running: int = 0) -> None:
@@ -50,6 +50,13 @@ def check(bench: Bench, workers: int, running: int = 0) -> None:
         raise BenchmarkError(
             f"expected {workers} live workers with {running} jobs, but found {len(live)}: {queue}"
         )
+
+
+def wait_until_idle(bench: Bench, executors: int) -> None:
+    bench.wait(
+        lambda: bench.redis.info("clients")["blocked_clients"] >= executors,
+        "every executor to be idle",
+    )
 
 
 def acknowledged(bench: Bench) -> int:
@@ -89,17 +96,14 @@ def backlog_cost(bench: Bench, count: int) -> float:
 
 def idle_executors(bench: Bench) -> Figures:
     """Redis's CPU time for a push and its job. Jobs are pushed 5 ms apart, each after the last has
-    run. Each executor is a default worker of its own, and the time includes all
-    their upkeep meanwhile, which is also given alone.
+    run. Each executor is a default worker of its own, and the time includes all their upkeep
+    meanwhile, which is also given alone.
     """
     for executors in 1, 50:
         workers = bench.scaled(executors)
         with bench.run():
             start_workers(bench, workers)
-            bench.wait(
-                lambda: bench.redis.info("clients")["blocked_clients"] >= workers,  # noqa: B023
-                "every executor to be idle",
-            )
+            wait_until_idle(bench, workers)
             time.sleep(SETTLE_SECONDS)
             for _ in bench.rounds:
                 cost, upkeep = trickle_cost(bench, bench.scaled(1000)), watch(bench, 2)
@@ -116,10 +120,7 @@ def running_jobs(bench: Bench) -> Figures:
     with bench.run():
         for _ in range(workers):
             bench.start_qwp(slots, "async_long", more_flags=["--job-timeout=3600"])
-        bench.wait(
-            lambda: bench.redis.info("clients")["blocked_clients"] >= workers,
-            "every executor to be idle",
-        )
+        wait_until_idle(bench, workers)
         for jobs in 0, LONG_JOBS:
             count = jobs and bench.scaled(jobs)
             bench.fill(count, "async_long")
@@ -134,8 +135,8 @@ def running_jobs(bench: Bench) -> Figures:
 
 def known_queues(bench: Bench) -> Figures:
     """One default worker without `--queues`, and jobs in one queue; the others have long been
-    empty. Redis's CPU time includes the pushes and the upkeep meanwhile. Single
-    jobs are pushed 5 ms apart, each after the last has run. Commands inside scripts count.
+    empty. Redis's CPU time includes the pushes and the upkeep meanwhile. Single jobs are pushed
+    5 ms apart, each after the last has run. Commands inside scripts count.
     """
     for queues in 1, 2000:
         names = ["bench", *(f"empty{number}" for number in range(1, bench.scaled(queues)))]

@@ -4,7 +4,6 @@ import contextlib
 import math
 import tempfile
 from itertools import product
-from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +24,7 @@ GOAL, CORE_SHARE = 100_000, 0.5  # jobs a second; how much of a primary's core t
 class Case(NamedTuple):
     name: str
     concurrency: int
-    jobs_a_push: int
+    jobs_per_push: int
     jobs: int  # for each pool
 
 
@@ -46,7 +45,7 @@ def used(cluster: RedisCluster) -> list[float]:
 
 
 def cost_of_a_job(bench: Bench, cluster: RedisCluster, case: Case) -> list[float]:
-    """As `used` gives it. The workers start on paused queues, to leave their start-up out."""
+    """The figures of `used`, for one job. Queues start paused, to leave out workers' start-up."""
     count, text = bench.scaled(case.jobs), "x" * DEPLOYED_PADDING
     with contextlib.ExitStack() as stack, bench.as_deployed(), bench.run():
         stores, clients = [], []
@@ -62,9 +61,9 @@ def cost_of_a_job(bench: Bench, cluster: RedisCluster, case: Case) -> list[float
 
         before = used(cluster)
         for first, (index, client) in product(
-            range(0, count, case.jobs_a_push), enumerate(clients)
+            range(0, count, case.jobs_per_push), enumerate(clients)
         ):
-            numbers = range(first, min(first + case.jobs_a_push, count))
+            numbers = range(first, min(first + case.jobs_per_push, count))
             payloads = [{"n": index * count + number, "text": text} for number in numbers]
             client.push_many("bench", "sync_job", payloads)
         for store in stores:
@@ -111,7 +110,7 @@ SCENARIOS = {
         [
             Target(
                 "the busiest of three primaries' share of Redis's time",
-                itemgetter("concurrency 32, the busiest primary's share (%)"),
+                "concurrency 32, the busiest primary's share (%)",
                 "at most",
                 40,
                 "%",

@@ -73,16 +73,14 @@ def behind_a_flood(bench: Bench) -> Figures:
             bench.redis.rename(PENDING, "flood")
             bench.start_qwp(4, "sync_io", more_flags=[FAIR])
             bench.wait(lambda: bench.redis.keys("qwp:idle:*"), "the worker to be idle")
-            bench.redis.config_set("slowlog-log-slower-than", 1000)
-            bench.redis.config_set("slowlog-max-len", 1_000_000)
-            bench.redis.slowlog_reset()
+            bench.reset_slow_log()
             before, pushed_at = bench.redis.info("memory")["used_memory"], time.time()
             bench.redis.rename("flood", PENDING)
             bench.wait(lambda: bench.probe.runs[count], "the other tenant's job")  # noqa: B023
             yield f"behind {size:,}: its end (s)", bench.probe.times[count] - pushed_at
             grown = bench.redis.info("memory")["used_memory"] - before
-            longest = max((each["duration"] for each in bench.redis.slowlog_get(-1)), default=1000)
-            yield f"behind {size:,}: the longest script (ms)", longest / 1000
+            longest = bench.longest_command_ms()
+            yield f"behind {size:,}: the longest script (ms)", longest
             if size == max(FLOODS):
                 yield f"behind {size:,}: memory added for a job (bytes)", grown / count
 
