@@ -251,10 +251,10 @@ def spec_schema() -> Json:
         section, _, name = setting.resource_field.rpartition(".")
         if section in SECTIONS:
             fields.setdefault(section, {"description": SECTIONS[section], **record()})
-        # The default is told, not set: pods are given only what the user wrote.
+        # A default goes in the description, not the schema: pods get only what the user wrote.
         node = openapi(setting.type)
         if setting.name == "log_format":
-            node["description"] += " Default: json."  # the image's
+            node["description"] += " Default: json."  # the image sets this
         elif setting.name == "handlers":
             what = node["description"].partition(" Default:")[0]
             node["description"] = f"{what} Default: the image's, else the bundled ones."
@@ -280,7 +280,7 @@ def status_schema() -> Json:
     schema: Json = openapi(Status) | {"description": "What the operator last saw."}
     for node in schema["properties"].values():
         node.pop("default", None)
-    # Flux takes a resource with no status for healthy, and this one for not yet looked at.
+    # Flux counts a resource with no status as healthy. This default makes it wait for the operator.
     schema["default"] = {"observedGeneration": -1}
     schema["properties"]["conditions"] |= {
         "x-kubernetes-list-type": "map",

@@ -1,7 +1,7 @@
 {{- define "queueworkerpool.poolRules" -}}
 - {apiGroups: [qwp.dev], resources: [queueworkerpools], verbs: [get, list, watch]}
 - {apiGroups: [qwp.dev], resources: [queueworkerpools/status], verbs: [patch]}
-{{- /* Nothing is deleted, but some clusters let only those who may delete change an owner. */}}
+{{- /* The operator deletes no Deployment, but some clusters require `delete` to change an object's owner. */}}
 - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [list, watch, patch]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
