@@ -61,7 +61,7 @@ def test_a_scenario_with_a_table_of_its_own_replaces_that_table(page):
 
     assert "| 1 | `push` | 100 | 5,000 |" in page.read_text()
     assert "| 32 | `push_many` | 10.0 | 50,000 |" in page.read_text()
-    assert len(page.read_text().splitlines()) <= lines + 1  # the machine's
+    assert len(page.read_text().splitlines()) <= lines + 1  # one more line names the machine
 
 
 def test_a_scenario_that_was_not_run_is_named(page):

@@ -133,7 +133,7 @@ def test_run_one_delayed_job_and_then_the_rest(page, url, redis_server, store, t
     page.goto(address)
     expect(listed(page).nth(2)).to_contain_text("queued since")
     delay(redis_server, "emails", [entry("late")], seconds=600)
-    redis_server.client.zpopmax("queue:emails:delayed", 2)  # never, and d
+    redis_server.client.zpopmax("queue:emails:delayed", 2)  # the jobs "never" and "d"
     store.queues.set_paused("emails", True)
     press(page, "Run these 3 now")
     confirm_and_follow(page)

@@ -239,7 +239,7 @@ def test_a_large_delayed_job_is_read_once_and_only_when_it_is_due(redis, store, 
     def overdue_and_reads():
         calls.clear()
         overdue = store.snapshot(["q"], 60).queues["q"].overdue
-        return overdue, calls.most("zrange") - 1  # one lists the workers
+        return overdue, calls.most("zrange") - 1  # less the ZRANGE that lists workers
 
     large, now = "x" * 10**6, time.time()
     redis.zadd("queue:q:delayed", {large: now + 86400})

@@ -44,7 +44,7 @@ class Batch:
     pushed: int = 0
     counts: Counter = field(default_factory=Counter)
     cancelled: bool = False
-    silent: bool = False  # its producer has been for so long that an audit may give it up
+    silent: bool = False  # its producer has been silent so long that an audit may give it up
     ending: str | None = None
 
 
@@ -421,7 +421,7 @@ class World:
 
     def notice_what_was_given_up(self):
         """When that happens is left open. But only a job that has left may be given up."""
-        self.read()  # in an empty queue, this gives up
+        self.read()  # in an empty queue, a read itself gives up on missing jobs
         records = self.read()
         for job in self.model.at(None):
             if job.state in UNDER_WAY and records[job.id].status.state == "unknown":

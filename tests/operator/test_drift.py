@@ -37,7 +37,7 @@ def test_a_new_leader_a_new_spec_a_new_secret_and_a_deletion_each_apply_it():
     [
         ("spec", {"paused": True}, True),
         ("metadata", {"labels": {}}, True),
-        ("spec", {"replicas": 7}, False),  # the plan sees to the size
+        ("spec", {"replicas": 7}, False),  # the plan corrects the size
         ("metadata", {"labels": MANIFEST["metadata"]["labels"] | {"team": "shop"}}, False),
     ],
 )

@@ -68,7 +68,7 @@ def test_a_poll_takes_a_call_for_250_queues_and_a_command_for_each(redis_server)
     log = CommandLog(redis_server.client)
     assert not woken_by_a_poll(*pools)
     scripts = [call for call in log.take(own=True) if call.is_script]
-    assert [len(call.inside) for call in scripts] == [251, 251]  # with TIME
+    assert [len(call.inside) for call in scripts] == [251, 251]  # 250 checks, and one TIME
 
     redis_server.client.lpush("app-24:queue:queue-9:pending", "{}")
     redis_server.client.zadd("app-25:queue:queue-0:delayed", {"{}": 0})

@@ -137,7 +137,7 @@ def test_an_old_pod_that_stands_by_leaves_the_new_revisions_schedules(
     new = start_worker(handlers=code(("report",)), env=pool | {"QUEUE_POD": "new"})
     [view] = wait_for_schedules(("report",))
     assert new.stop() == 0
-    tick(view)  # only the old pod is left to fire it, so that has looked at the schedules since
+    tick(view)  # only the old pod can fire it, which shows that it has reread the schedules
     assert [each.id for each in store.schedules.all().schedules] == [view.id]
 
 
