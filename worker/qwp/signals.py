@@ -10,5 +10,7 @@ def accept_sigterm() -> None:
     if sys.platform == "win32":  # it has no signal masks
         return
     if os.getpid() == 1:
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        # End at once, as any other process would. Python ignores sys.exit() if the signal comes
+        # during a finalizer, and imports run many of those.
+        signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
