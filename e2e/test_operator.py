@@ -174,8 +174,12 @@ def test_a_thousand_edits_and_errors_leak_nothing(ns, installed_operator):
     # A few more API connections and scrape threads may have been opened, never one per edit.
     until(lambda: all(b <= a + 12 for a, b in zip(before, in_use(), strict=True)), "flat use")
 
+    def pools_in_metrics():
+        return total(installed_operator.metrics(), "qwp_pool_condition", namespace=ns.name)
+
+    assert pools_in_metrics()
     ns.kubectl("delete", "qwp", "--all", "--wait=false")
-    until(lambda: in_use()[0] < before[0] - 10, "the loops to end")
+    until(lambda: not pools_in_metrics(), "the loops to end")
     until(lambda: len(ns.redis.client.client_list()) <= 2, "the connections to close")
 
 
