@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from itertools import product
 
 from benchmarks.harness import Bench, BenchmarkError, Figures, job_json
+from benchmarks.probe import CAPACITY
 from benchmarks.scenario import Fact, Scenario, Target
 from tests.support.worker import QWP, clean_environment
 
@@ -62,8 +63,8 @@ def check(bench: Bench, flooded: int, pushed: int, deleted: int) -> None:
     """The jobs that ran, then those that wait, must be all the others, once each and in order."""
     timed(bench, "pause", "bench")
     bench.wait(lambda: not bench.redis.llen("queue:bench:processing"), "the worker to be idle")
-    runs, times = bench.probe.runs, bench.probe.times
-    ran = [number for number in range(flooded) for _ in range(runs[number])]
+    runs, times = bench.probe.runs[: min(pushed, CAPACITY)], bench.probe.times
+    ran = [number for number, count in enumerate(runs) for _ in range(count)]
     ran.sort(key=lambda number: times[number])
     waiting = [json.loads(job)["payload"]["n"] for job in bench.redis.lrange(PENDING, 0, -1)][::-1]
 
@@ -72,7 +73,7 @@ def check(bench: Bench, flooded: int, pushed: int, deleted: int) -> None:
 
     if others(ran) + waiting != others(range(pushed)):
         raise BenchmarkError("a job was lost, repeated or reordered, or one of the flood was left")
-    if deleted != flooded // 2 - len({number for number in ran if number % 2}):
+    if deleted != flooded // 2 - (len(ran) - len(others(ran))):
         raise BenchmarkError(f"{deleted} is not the number of jobs that were deleted")
 
 
