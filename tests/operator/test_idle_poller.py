@@ -75,6 +75,16 @@ def test_a_poll_takes_a_call_for_250_queues_and_a_command_for_each(redis_server)
     assert woken_by_a_poll(*pools) == pools[24:26]
 
 
+def test_a_poll_opens_no_second_connection_for_the_pool_whose_pass_is_due(redis_server):
+    due, rested = (Idle(redis_server.url, f"app-{n}:") for n in range(2))
+    assert not woken_by_a_poll(due, rested)  # loads the script
+    in_use = due.redis._store._redis._borrow()
+    opened = redis_server.client.info()["total_connections_received"]
+    assert not woken_by_a_poll(due, rested)
+    assert redis_server.client.info()["total_connections_received"] == opened
+    in_use.disconnect()
+
+
 def test_pools_share_a_call_only_if_one_script_may_read_their_keys(redis_server):
     url = redis_server.url
     assert connect(url).shard == connect(url, "a:").shard
@@ -121,7 +131,7 @@ def test_a_queue_that_breaks_wakes_only_its_own_pool_and_only_until_that_has_see
     assert not woken_by_a_poll(Idle(redis_server.url))
 
 
-@pytest.mark.parametrize("denied", [0, 1])
+@pytest.mark.parametrize("denied", [1, 2])
 def test_a_prefix_that_the_user_loses_keeps_no_other_pool_asleep(denied, redis_server):
     redis_server.client.execute_command("ACL SETUSER shop on >secret ~* +@all")
     url = redis_server.url.replace("//", "//shop:secret@")
@@ -131,8 +141,8 @@ def test_a_prefix_that_the_user_loses_keeps_no_other_pool_asleep(denied, redis_s
     assert woken_by_a_poll(*pools) == [pools[denied]]
 
     del pools[denied]  # as its pass would, on failing to read Redis
-    redis_server.client.lpush("app-2:queue:emails:pending", "{}")
-    assert woken_by_a_poll(*pools) == pools[-1:]
+    redis_server.client.lpush("app-0:queue:emails:pending", "{}")
+    assert woken_by_a_poll(*pools) == pools[:1]
 
 
 def test_users_that_are_limited_to_their_own_prefixes_are_polled_apart(redis_server, watch):
@@ -149,7 +159,7 @@ def test_users_that_are_limited_to_their_own_prefixes_are_polled_apart(redis_ser
 def test_a_redis_that_fails_does_not_wake_all_its_pools_at_once(tmp_path):
     with RedisServer(tmp_path / "failing") as failing:
         pools = [Idle(failing.url, f"app-{n}:") for n in range(5)]
-    assert woken_by_a_poll(*pools) == pools[:1]
+    assert woken_by_a_poll(*pools) == pools[-1:]
 
 
 def test_a_pool_of_every_queue_wakes_for_a_known_queue_and_for_a_new_one(redis_server, client):

@@ -6,6 +6,7 @@ import pytest
 
 from qwp_operator.policy.follow_up import Applied, leave_alone
 from qwp_operator.policy.observed import Unmanaged
+from qwp_operator.policy.pacing import pause_among
 from qwp_operator.policy.problems import Problem
 from qwp_operator.spec import Status
 from tests.operator.passes import UNREACHABLE, Passes, worker
@@ -324,6 +325,11 @@ def test_only_a_pool_that_the_idle_poller_can_wake_rests(pods, spec, seen, next_
     passes = Passes(*map(pod, pods), **spec)
     passes.run(**seen)
     assert passes.follow_up.next_pass == next_pass
+
+
+def test_many_idle_pools_rest_longer_but_busy_ones_keep_their_pace():
+    assert [pause_among(pools, 5) for pools in (0, 500, 1000, 3000)] == [5, 5, 10, 30]
+    assert [pause_among(3000, seconds) for seconds in (0.2, 1)] == [0.2, 1]
 
 
 def test_a_pool_that_is_left_alone_gets_a_status_and_nothing_else():

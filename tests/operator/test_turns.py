@@ -5,6 +5,7 @@ The pools' loops and Redis are real. The API server is a stand-in whose answers 
 
 import base64
 import threading
+import time
 from collections import Counter
 
 import pytest
@@ -160,6 +161,18 @@ def test_a_push_does_not_wait_for_routine_reads_nor_make_any(api, lead, redis_se
     api.reads.clear()
     api.resumed.set()
     wait_until(lambda: {name for name, _ in api.reads} >= set(NAMES) - {pool}, what="every turn")
+
+
+def test_a_push_wakes_a_pool_that_rests_long_among_many(api, lead, redis_server, monkeypatch):
+    monkeypatch.setattr(pacing, "_RESTING_PASSES_A_SECOND", len(NAMES) / 3600)
+    manager = lead()
+
+    def all_rest_long():
+        due = list(manager._scheduler._due.values())
+        return len(due) == len(NAMES) and min(due) > time.monotonic() + 3000
+
+    wait_until(all_rest_long)
+    wake_by_a_push(api, redis_server, NAMES[0])
 
 
 def test_pools_whose_redis_hangs_keep_no_turn(api, lead, tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ from qwp_operator.policy.drift import manifest_to_apply
 from qwp_operator.policy.follow_up import FollowUp, follow_up, leave_alone
 from qwp_operator.policy.memory import Memory
 from qwp_operator.policy.observed import Observed, Unmanaged
+from qwp_operator.policy.pacing import pause_among
 from qwp_operator.policy.plan import plan
 from qwp_operator.policy.publication import throttled_warnings
 from qwp_operator.queues.idle_poller import IdlePoller
@@ -43,6 +44,7 @@ class Reconciler:
         meta = body["metadata"]
         self.uid = meta["uid"]
         self.metrics = PoolMetrics(meta["namespace"], meta["name"])
+        self._poller = shared.poller
         self._idle_watch = IdleWatch(shared.poller, shared.scanner, wake)
         self._deployment = PoolDeployment(shared.kube, meta["namespace"], meta["name"])
         self._connector = RedisConnector(shared.kube)
@@ -88,7 +90,7 @@ class Reconciler:
         self._applier.apply_follow_up(next_step)
         self._memory = next_step.memory_once_published
         self._applier.apply_patches(next_step, now)
-        return next_step.next_pass.seconds
+        return pause_among(self._poller.count(), next_step.next_pass.seconds)
 
     def report_failure(self, error: Exception, now: float) -> None:
         self.metrics.errors += 1

@@ -40,10 +40,13 @@ def _run(rounds: Iterator[list[IdlePool]]) -> None:
 def poll(pools: Sequence[IdlePool]) -> None:
     checks = [check for pool in pools for check in pool.checks]
     owners = [pool for pool in pools for _ in pool.checks]
+    # We borrow the connection of the pool that began to rest last. Any other might need it for a
+    # pass meanwhile, and would then open a second one and keep it.
+    lender = pools[-1]
     try:
-        for position in pools[0].redis.find_new_work(checks):
+        for position in lender.redis.find_new_work(checks):
             owners[position].wake()
     except (RedisError, ValueError):
-        # If the pool whose connection we used fails too, it leaves the group. The others find out
-        # in their regular passes: woken all at once, they would delay the pools of another Redis.
-        pools[0].wake()
+        # If the lender's own pass fails too, it leaves the group. The others find out in their
+        # regular passes: woken all at once, they would delay the pools of another Redis.
+        lender.wake()

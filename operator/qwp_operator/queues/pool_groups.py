@@ -8,13 +8,20 @@ Member = TypeVar("Member")
 
 
 class PoolGroups(Generic[Member]):
-    """`run` is a group's thread. It is given the members, round after round, while any stay."""
+    """`run` is a group's thread. It is given the members, round after round, while any stay.
+
+    They come in the order in which they last joined.
+    """
 
     def __init__(self, name: str, run: Callable[[Iterator[list[Member]]], None]) -> None:
         self._name, self._run_rounds = name, run
         self._lock = threading.Lock()
         self._groups: dict[Hashable, dict[object, Member]] = {}
         self._group_of: dict[object, Hashable] = {}
+
+    def count(self) -> int:
+        """The members of all groups."""
+        return len(self._group_of)
 
     def join(self, owner: object, group: Hashable, member: Member) -> None:
         with self._lock:
