@@ -18,6 +18,7 @@ from qwp.runtime.executor.idling import WATCH_GIVEN, Idling, WakeUp
 from qwp.runtime.executor.reporter import Reporter
 from qwp.runtime.executor.run import Run, followed_result_of, result_of
 from qwp.runtime.executor.runner import Runner
+from qwp.runtime.executor.staggering import SMALLEST_GROUP, group_size
 from qwp.runtime.executor.watchdog import Watchdog
 from qwp.runtime.ipc.messages import ExecutorConfig, Failure, Report
 from qwp.runtime.ipc.slots import CLAIMED, LIMIT, STOPPING, Slots
@@ -64,7 +65,7 @@ class Executor:
         self._idling = Idling(config, self._exchange, self._inbox.put)
         self._over_memory = _memory_check(settings.max_memory_bytes)
         self._jobs_left = settings.max_jobs or 2**62
-        self._single_slot = concurrency == 1
+        self._concurrency, self._single_slot = concurrency, concurrency == 1
 
         self._free = list(range(concurrency))  # slot numbers
         self._owned: set[str] = set()  # the tokens of every job that we know we hold
@@ -76,6 +77,7 @@ class Executor:
         self._reported_stop = False
         self._steps = itertools.count(1)
         self._now = 0.0  # Redis's clock at the latest reply
+        self._job_seconds = self._call_seconds = 0.0  # the latest of each, for staggering
 
     def start_watchdog(self, config_pipe: int) -> None:
         def wake() -> None:
@@ -195,11 +197,12 @@ class Executor:
         if not self._hooks.waiting:
             self._slots.free(slots)
 
-    def _settle_and_reserve(self, want: int, polling: bool) -> float:
+    def _settle_and_reserve(self, free: int, polling: bool) -> float:
         """One exchange with Redis. Returns when to call again if nothing happens; 0 is at once."""
         sent, self._unsettled = results.split_batch(self._unsettled)
         if self._unsettled:
-            want = 0  # the rest still have their slots
+            free = 0  # the rest still have their slots
+        want = free if free <= SMALLEST_GROUP else min(free, self._group_size(sent))
         resent, still_stuck = results.split_batch(self._stuck) if self._stuck else ((), [])
         settling = [*resent, *sent] if resent else sent
         settlements = [result.settlement for result in settling]
@@ -209,7 +212,7 @@ class Executor:
             results.log_quick_successes(sent)
             self._watchdog.step = 0
 
-        self._watchdog.step = 0
+        self._watchdog.step, began = 0, monotonic()
         try:
             reply, entries = self._exchange.call(
                 settlements, want, self._running, polling, meanwhile=log_successes
@@ -221,11 +224,17 @@ class Executor:
                 self._exchange.in_line = False
                 return 0.0
             return self._after_error(error)
-        self._stuck = still_stuck
+        self._stuck, self._call_seconds = still_stuck, monotonic() - began
         self._on_reply(settling, reply, entries)
         call_at = self._idling.after(reply)
         again = reply.cut_short or reply.state == "repeated" or (self._stopping and not want)
-        return 0.0 if again or self._unsettled else call_at
+        more_to_fill = len(entries) == want < free
+        return 0.0 if again or more_to_fill or self._unsettled else call_at
+
+    def _group_size(self, ended: list[JobResult]) -> int:
+        if ended:
+            self._job_seconds = min([result.duration for result in ended])
+        return group_size(self._concurrency, self._job_seconds, self._call_seconds)
 
     def _take_suspect(self, suspect: Held) -> float:
         self._watchdog.step = 0
