@@ -22,6 +22,12 @@ HANDLERS = """
 """
 
 
+def jobs_by_call(redis_server):
+    """How many of the running jobs each call reserved."""
+    tokens = redis_server.client.hkeys("qwp:owners:q")
+    return list(Counter(token.split(b":")[2] for token in tokens).values())
+
+
 @pytest.mark.parametrize(
     ("slots", "job_seconds", "call_seconds", "size"),
     [
@@ -49,6 +55,15 @@ def test_a_crowd_is_replaced_in_groups(start_worker, client, store, redis_server
         return (queue.processed_total, queue.processing) == (64, min(waiting, 64))
 
     wait_until(refilled)
-    tokens = redis_server.client.hkeys("qwp:owners:q")
-    by_call = Counter(token.split(b":")[2] for token in tokens)
-    assert max(by_call.values()) <= 16
+    assert max(jobs_by_call(redis_server)) <= 16
+
+
+def test_an_idle_executor_takes_a_burst_whole(start_worker, client, store, redis_server):
+    """In groups, it would seem full after the first: give up the watch, and share with nobody."""
+    client.push_many("q", "end_together", [{}] * 10)
+    start_worker("--queues=q", "--concurrency=64", handlers=HANDLERS)
+    wait_until(lambda: store.snapshot().queues["q"].processed_total == 10)
+
+    client.push_many("q", "hold", [{}] * 40)
+    wait_until(lambda: store.snapshot().queues["q"].processing == 40)
+    assert jobs_by_call(redis_server) == [40]

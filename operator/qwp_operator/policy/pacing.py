@@ -8,7 +8,7 @@ IDLE_POLL_SECONDS = 0.25
 SOONEST_SECONDS = 0.2  # starting pods send events in bursts
 _ACTIVE_SECONDS = 1.0
 RESTING_SECONDS = 5.0
-_RESTING_PASSES_A_SECOND = 100  # of all pools together
+_RESTING_PASSES_A_SECOND = 100  # at most, of all resting pools together
 
 
 class NextPass(NamedTuple):

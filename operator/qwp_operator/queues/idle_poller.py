@@ -40,8 +40,8 @@ def _run(rounds: Iterator[list[IdlePool]]) -> None:
 def poll(pools: Sequence[IdlePool]) -> None:
     checks = [check for pool in pools for check in pool.checks]
     owners = [pool for pool in pools for _ in pool.checks]
-    # We borrow the connection of the pool that began to rest last. Any other might need it for a
-    # pass meanwhile, and would then open a second one and keep it.
+    # We borrow the connection of the pool that began to rest last. Another pool might need its own
+    # for a pass meanwhile, and would then open a second one and keep it.
     lender = pools[-1]
     try:
         for position in lender.redis.find_new_work(checks):

@@ -77,7 +77,8 @@ class Executor:
         self._reported_stop = False
         self._steps = itertools.count(1)
         self._now = 0.0  # Redis's clock at the latest reply
-        self._job_seconds = self._call_seconds = 0.0  # the latest of each, for staggering
+        self._job_seconds = 0.0  # the quickest job of the latest crowd
+        self._call_seconds = 0.0  # the latest call to Redis
 
     def start_watchdog(self, config_pipe: int) -> None:
         def wake() -> None:
@@ -202,7 +203,10 @@ class Executor:
         sent, self._unsettled = results.split_batch(self._unsettled)
         if self._unsettled:
             free = 0  # the rest still have their slots
-        want = free if free <= SMALLEST_GROUP else min(free, self._group_size(sent))
+        # Only a backlog is taken in groups. An idle executor that got all it asked for would seem
+        # full to Redis, and lose its place in the line.
+        at_once = free <= SMALLEST_GROUP or self._exchange.in_line
+        want = free if at_once else min(free, self._group_size(sent))
         resent, still_stuck = results.split_batch(self._stuck) if self._stuck else ((), [])
         settling = [*resent, *sent] if resent else sent
         settlements = [result.settlement for result in settling]
