@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from qwp.protocol import OwnerToken
 from qwp.runtime.executor.staggering import group_size
 from tests.support.wait import wait_until
 
@@ -25,7 +26,7 @@ HANDLERS = """
 def jobs_by_call(redis_server):
     """How many of the running jobs each call reserved."""
     tokens = redis_server.client.hkeys("qwp:owners:q")
-    return list(Counter(token.split(b":")[2] for token in tokens).values())
+    return list(Counter(OwnerToken.parse(token.decode()).call for token in tokens).values())
 
 
 @pytest.mark.parametrize(

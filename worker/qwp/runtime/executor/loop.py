@@ -65,7 +65,7 @@ class Executor:
         self._idling = Idling(config, self._exchange, self._inbox.put)
         self._over_memory = _memory_check(settings.max_memory_bytes)
         self._jobs_left = settings.max_jobs or 2**62
-        self._concurrency, self._single_slot = concurrency, concurrency == 1
+        self._concurrency = concurrency
 
         self._free = list(range(concurrency))  # slot numbers
         self._owned: set[str] = set()  # the tokens of every job that we know we hold
@@ -159,7 +159,7 @@ class Executor:
         self._watchdog.step = next(self._steps)
         if export.changed:  # before the jobs are settled, so that no crash loses what they counted
             export.send_changes()
-        unsettled, single_slot, delays = self._unsettled, self._single_slot, self.retry_delays
+        unsettled, single_slot, delays = self._unsettled, self._concurrency == 1, self.retry_delays
         to_result = result_of
         if self._reporter:
             to_result = followed_result_of
